@@ -1,0 +1,45 @@
+"""Label-free video tracking with Dynamic Memory Prediction."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dmp_jax.config import PRESETS, Config
+from dmp_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from dmp_jax.io.masks import read_mask
+    from dmp_jax.io.video import read_frames
+    from dmp_jax.model import Model, Output, State, init, load_model, step
+    from dmp_jax.tracker import Result, Tracker
+
+__version__ = "0.1.0"
+__all__ = [
+    "PRESETS",
+    "Config",
+    "InputError",
+    "Model",
+    "Output",
+    "Result",
+    "State",
+    "Tracker",
+    "init",
+    "load_model",
+    "read_frames",
+    "read_mask",
+    "step",
+]
+
+# Imported on first use, so that the command line starts without JAX.
+_HOMES = {
+    "io.masks": ("read_mask",),
+    "io.video": ("read_frames",),
+    "model": ("Model", "Output", "State", "init", "load_model", "step"),
+    "tracker": ("Result", "Tracker"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

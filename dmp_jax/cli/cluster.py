@@ -1,0 +1,46 @@
+"""Flags that join the hosts of a TPU pod or a GPU cluster into one run."""
+
+import sys
+
+from absl import flags
+
+from dmp_jax.cli.dispatch import require
+from dmp_jax.errors import InputError, first_line
+
+STOPPED = 75  # EX_TEMPFAIL: the run saved and stopped early, and the same command resumes it.
+
+
+def define(values: flags.FlagValues) -> None:
+    """`--distributed`, and the three flags that describe a cluster by hand."""
+    flags.DEFINE_bool(
+        "distributed", False, "Join the other hosts of a TPU pod or Slurm job.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "coordinator", None, "On any other cluster, ADDRESS:PORT of process 0.", flag_values=values
+    )
+    flags.DEFINE_integer("processes", None, "With --coordinator, how many.", 1, flag_values=values)
+    flags.DEFINE_integer("process", None, "With --coordinator, which one.", 0, flag_values=values)
+
+
+def join(values: flags.FlagValues) -> None:
+    """Connects to the other hosts, if there are any, and names the devices."""
+    import jax
+
+    from dmp_jax import runtime
+
+    if values.coordinator:
+        require(values, "processes", "process")
+        jax.distributed.initialize(
+            values.coordinator,
+            values.processes,
+            values.process,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=values.coordinator,  # JAX would listen on every interface.
+        )
+    elif values.distributed:
+        try:
+            jax.distributed.initialize()
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"--distributed found no cluster: {first_line(error)}") from error
+    runtime.use_compilation_cache()
+    print(f"Training on {jax.device_count()} x {runtime.device_name()}.", file=sys.stderr)

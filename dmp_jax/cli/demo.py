@@ -1,0 +1,45 @@
+"""`dmp demo`."""
+
+from pathlib import Path
+
+from absl import flags
+
+from dmp_jax.cli import options
+from dmp_jax.cli.dispatch import Command
+
+
+def _define(values: flags.FlagValues) -> None:
+    options.define_output(values, "demo")
+    flags.DEFINE_integer("frames", 48, "The length of the clip.", 3, 1000, flag_values=values)
+    options.define_tracker(values, "fast")
+
+
+def _run(values: flags.FlagValues) -> None:
+    from PIL import Image
+
+    from dmp_jax import demo
+    from dmp_jax.evaluation import davis
+    from dmp_jax.io import outputs, results
+    from dmp_jax.io.masks import write_mask
+    from dmp_jax.pipeline import track_video
+
+    out, names = Path(values.out), ("frames", "truth", *results.NAMES)
+    outputs.check_free(out, names, values.overwrite)
+    tracker = options.make_tracker(values)
+    with outputs.staged(out, names, values.overwrite) as folder:
+        options.announce(values)
+        frames, truth = folder / "frames", folder / "truth"
+        frames.mkdir()
+        truth.mkdir()
+        for number, (rgb, mask) in enumerate(demo.render(values.frames)):
+            Image.fromarray(rgb).save(frames / f"{number:05d}.jpg", quality=95)
+            write_mask(truth / f"{number:05d}.png", mask)
+        clip = davis.open_sequence("demo", frames, truth)
+        track_video(tracker, clip.video, clip.first_mask(), folder)
+        score = davis.overall(davis.score(clip, folder / "masks"))["J&F-Mean"]
+    print(f"J&F {100 * score:.1f} against the true masks. Watch {out / 'overlay.mp4'}")
+
+
+COMMAND = Command(
+    "Render a short clip, track it and score the result.", "demo [--out DIR]", _define, _run
+)

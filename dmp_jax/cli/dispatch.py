@@ -1,0 +1,84 @@
+"""Runs one of a program's commands, and turns whatever the user can fix into one line."""
+
+import ctypes
+import dataclasses
+import platform
+import re
+import sys
+from collections.abc import Callable, Sequence
+
+from absl import flags
+
+from dmp_jax.errors import InputError, first_line
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """`define` declares the flags; `run` takes their values and then `arguments`, in order."""
+
+    summary: str
+    usage: str
+    define: Callable[[flags.FlagValues], None]
+    run: Callable[..., int | None]
+    arguments: tuple[str, ...] = ()
+
+
+def _reuse_freed_memory() -> None:
+    """Stops glibc from handing large blocks back to the kernel after every step.
+
+    XLA frees its scratch space after each call, and faulting it in again is slow.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def _help(program: str, command: Command, values: flags.FlagValues) -> str:
+    lines = [f"usage: {program} {command.usage}", "", command.summary, ""]
+    for name in values:
+        flag = values[name]
+        default = "" if flag.default in (None, False) else f" (default: {flag.default})"
+        lines.append(f"  --{'[no]' * flag.boolean}{name}\n      {flag.help}{default}")
+    return "\n".join([*lines, "  --flagfile\n      Reads flags from a file, one to a line."])
+
+
+def _run(program: str, command: Command, words: Sequence[str]) -> int:
+    values = flags.FlagValues()
+    command.define(values)
+    if {"-h", "--help"} & set(words):
+        print(_help(program, command, values))
+        return 0
+    words = [re.sub(r"(?<=^--)[\w-]+", lambda m: m[0].replace("-", "_"), word) for word in words]
+    arguments = values([program, *words])[1:]
+    if len(arguments) != len(command.arguments):
+        extra = arguments[len(command.arguments) :]
+        problem = f"unexpected {extra[0]!r}" if extra else f"{command.arguments[len(arguments)]} is missing"
+        raise InputError(f"{problem}; usage: {program} {command.usage}")
+    _reuse_freed_memory()
+    return command.run(values, *arguments) or 0
+
+
+def dispatch(program: str, about: str, commands: dict[str, Command], words: Sequence[str]) -> int:
+    """Runs the command that `words` name, and returns the exit status."""
+    if not words or words[0] in ("-h", "--help", "help"):
+        listing = [f"  {name:<10}{command.summary}" for name, command in commands.items()]
+        footer = f"`{program} COMMAND --help` lists a command's flags."
+        print(f"usage: {program} COMMAND ...", "", about, "", *listing, "", footer, sep="\n")
+        return 0 if words else 2
+    try:
+        if words[0] not in commands:
+            raise InputError(f"unknown command {words[0]!r}: choose from {', '.join(commands)}")
+        return _run(program, commands[words[0]], words[1:])
+    except (InputError, flags.Error, OSError, KeyboardInterrupt) as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        parts = ["interrupted" if stopped else first_line(error), *getattr(error, "__notes__", ())]
+        print(f"{program}: {'; '.join(parts)}", file=sys.stderr)
+        return 130 if stopped else 1
+
+
+def require(values: flags.FlagValues, *names: str) -> None:
+    """Refuses to go on without these flags."""
+    for name in names:
+        if values[name].value in (None, ""):
+            raise InputError(f"--{name} is required")

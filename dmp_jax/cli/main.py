@@ -1,0 +1,22 @@
+"""The entry point of `dmp`."""
+
+import sys
+from collections.abc import Sequence
+
+from dmp_jax import __version__
+from dmp_jax.cli import build, demo, evaluate, track, train
+from dmp_jax.cli.dispatch import dispatch
+
+COMMANDS = {
+    "demo": demo.COMMAND,
+    "track": track.COMMAND,
+    "evaluate": evaluate.COMMAND,
+    "train": train.COMMAND,
+    "build": build.COMMAND,
+}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command, by default the process's own, and returns its exit status."""
+    about = f"dmp-jax {__version__}: label-free video tracking with Dynamic Memory Prediction."
+    return dispatch("dmp", about, COMMANDS, sys.argv[1:] if words is None else words)

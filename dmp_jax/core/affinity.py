@@ -1,0 +1,125 @@
+"""Equations 1 and 2: windowed affinity and readout over several reference frames.
+
+The references are walked in small tiles of keys, and each tile meets only the queries whose window
+reaches it. Features have length 1, so exp(similarity / temperature) cannot leave float32's range
+and needs no running maximum. Partial results therefore just add up, across tiles and across banks.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+from dmp_jax.core.numerics import pack, product, unpack
+
+TILE = (4, 4)
+
+
+class References(NamedTuple):
+    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out."""
+
+    keys: Shaped[Array, "S h w C"]
+    values: Float[Array, "S h w V"]
+    weight: Float[Array, "S #h #w"]
+
+
+class Votes(NamedTuple):
+    """The numerator of equation 2, and the denominator of equation 1."""
+
+    values: Float[Array, "h w V"]
+    mass: Float[Array, "h w 1"]
+
+    def merge(self, other: "Votes") -> "Votes":
+        """The votes of one softmax over both sets of references."""
+        return Votes(self.values + other.values, self.mass + other.mass)
+
+    @property
+    def found(self) -> Bool[Array, "h w 1"]:
+        """Whether the query had any candidate."""
+        return self.mass > 0
+
+    def mean(self) -> Float[Array, "h w V"]:
+        """Equation 2; zero for a query with no candidate."""
+        # The quotient's derivative squares the divisor, so bring that near 1 first.
+        scale = jax.lax.stop_gradient(1 / jnp.where(self.found, self.mass, 1))
+        return self.values * scale / jnp.where(self.found, self.mass * scale, 1)
+
+
+class _Axis(NamedTuple):
+    """For each tile along one axis: where its keys and queries lie, and which pairs count."""
+
+    keys: Int[np.ndarray, "tiles tile"]
+    queries: Int[np.ndarray, "tiles halo"]
+    near: Bool[np.ndarray, "tiles tile halo"]
+
+
+def _tile_axis(size: int, tile: int, radius: int) -> _Axis:
+    """Tiles and halos slide inwards at the border, so nothing is padded."""
+    starts = np.arange(0, size, tile)[:, None]
+    tile, halo = min(tile, size), min(tile + 2 * radius, size)
+    keys = np.minimum(starts, size - tile) + np.arange(tile)
+    queries = np.clip(starts - radius, 0, size - halo) + np.arange(halo)
+    uncounted = (keys >= starts)[:, :, None]
+    return _Axis(keys, queries, uncounted & (abs(keys[:, :, None] - queries[:, None]) <= radius))
+
+
+@jax.named_scope("readout")
+def readout(
+    query: Float[Array, "h w C"],
+    references: References,
+    radius: int,
+    temperature: float,
+    groups: tuple[Int[Array, "h w"], Int[Array, "S h w"]] | None = None,
+    rivalry: float = 0.0,
+) -> Votes:
+    """Equations 1 and 2, with one softmax over the windows of all references.
+
+    Args:
+        query: Features of length 1. They are multiplied in the type of the keys.
+        references: Keys of length 1, as `pack` stores them, and the values to copy.
+        radius: Half the side of the square window, in cells.
+        temperature: Divides the similarities. At least `config.MIN_TEMPERATURE`.
+        groups: Ids for the query's cells and for the keys. Only equal ids may match.
+        rivalry: Each key's affinities are divided by their sum over the queries, to this power.
+            A key that fits one query well then has less say over the others.
+    """
+    height, width, _ = query.shape
+    keys, values, weight = references
+    dtype = unpack(keys).dtype
+    query = pack(query, dtype)
+    values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
+    rows, columns = _tile_axis(height, TILE[0], radius), _tile_axis(width, TILE[1], radius)
+    down, across = np.indices((len(rows.keys), len(columns.keys))).reshape(2, -1)
+    tiles = _Axis(*(a[down] for a in rows)), _Axis(*(a[across] for a in columns))
+
+    def cut(x: Array, ys: Array, xs: Array) -> Array:
+        """The cells ys x xs of [S, h, w, channels], as [S * cells, channels]."""
+        size = (len(x), len(ys), len(xs), x.shape[-1])
+        return jax.lax.dynamic_slice(x, (0, ys[0], xs[0], 0), size).reshape(-1, x.shape[-1])
+
+    def vote(tile: tuple[_Axis, _Axis]) -> Float[Array, "V queries"]:
+        y, x = tile
+        k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
+        scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
+        near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
+        affinity = jnp.exp(scores * (1 / temperature))
+        affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
+        if groups is not None:
+            ours = cut(groups[0][None, ..., None], y.queries, x.queries)
+            affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)
+        ballots = cut(values, y.keys, x.keys)
+        if rivalry:
+            ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry
+        return product("kv,kq->vq", ballots, affinity, jnp.float32)
+
+    # A CPU wants one tile at a time, in its cache. An accelerator wants them all at once.
+    parts = jax.lax.platform_dependent(
+        tiles, cpu=lambda tiles: jax.lax.map(vote, tiles), default=jax.vmap(vote)
+    )
+    cells = tiles[0].queries[:, :, None] * width + tiles[1].queries[:, None, :]
+    parts = parts.swapaxes(1, 2).reshape(cells.size, -1)
+    total = jnp.zeros((height * width, parts.shape[1])).at[cells.ravel()].add(parts)
+    total = total.reshape(height, width, -1)
+    return Votes(total[..., :-1], total[..., -1:])

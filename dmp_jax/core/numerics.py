@@ -1,0 +1,57 @@
+"""Small numerical helpers shared by the core and the encoders."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+
+def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
+    """An einsum of operands rounded to `dtype`, accumulated and returned in float32.
+
+    bfloat16 in and float32 out is the fast form on CPU as well as on accelerators. float32 operands
+    are multiplied at full precision, which a TPU or GPU does only when asked.
+    """
+    precision = "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
+    a, b = a.astype(dtype), b.astype(dtype)
+    return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
+
+
+def unit(x: Float[Array, "... C"]) -> Float[Array, "... C"]:
+    """Scales each vector to length 1, in float32. A zero vector stays zero."""
+    x = x.astype(jnp.float32)
+    return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-12)
+
+
+def pad_to_multiple(image: Array, block: int) -> Array:
+    """Repeats the last row and column until the two leading axes are multiples of `block`."""
+    widths = [(0, -n % block) for n in image.shape[:2]] + [(0, 0)] * (image.ndim - 2)
+    return jnp.pad(image, widths, mode="edge")
+
+
+def block_mean(image: Float[Array, "H W C"], block: int) -> Float[Array, "h w C"]:
+    """Averages `block` x `block` squares, so that each result sits at the centre of its square."""
+    image = pad_to_multiple(image.astype(jnp.float32), block)
+    height, width, channels = image.shape
+    rows = image.reshape(height // block, block, width * channels).mean(1)
+    return rows.reshape(height // block, width // block, block, channels).mean(2)
+
+
+def pack(x: Array, dtype: DTypeLike) -> Array:
+    """Rounds to `dtype` for storage. bfloat16 is held as its bits, in uint16.
+
+    To slice or update a bfloat16 array, XLA's CPU backend widens all of it to float32.
+    """
+    x = x.astype(dtype)
+    return x.view(jnp.uint16) if x.dtype == jnp.bfloat16 else x
+
+
+def unpack(x: Array) -> Array:
+    """Undoes `pack`. Any floating-point array passes through."""
+    return x.view(jnp.bfloat16) if x.dtype == jnp.uint16 else x
+
+
+def cell_centres(height: int, width: int) -> Float[Array, "cells 2"]:
+    """The (x, y) of each cell of a grid, in row order, with the frame spanning [0, 1]."""
+    y, x = jnp.indices((height, width), jnp.float32).reshape(2, -1) + 0.5
+    return jnp.stack([x / width, y / height], axis=-1)

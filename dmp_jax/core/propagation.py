@@ -1,0 +1,123 @@
+"""One frame of tracking, given its features: read memory, draw the mask, update memory."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, UInt8
+
+from dmp_jax.config import Config, MaskConfig
+from dmp_jax.core import frechet, gates, memory, prediction, upsample
+from dmp_jax.core.affinity import References, readout
+from dmp_jax.core.colour import to_lab
+from dmp_jax.core.numerics import block_mean, pack
+
+CHROMA = 2  # A cell's values are its two chroma channels, then its label probabilities.
+
+
+class State(NamedTuple):
+    """The tracker between frames. Its shapes never change."""
+
+    memory: memory.Memory
+    time: Int[Array, ""]
+
+    @property
+    def objects(self) -> int:
+        """How many objects there is room for."""
+        return self.memory.short.values.shape[-1] - CHROMA - 1
+
+
+class Output(NamedTuple):
+    """Labels 1 to `objects` on a background of 0, and each label's mean probability in its mask."""
+
+    mask: UInt8[Array, "H W"]
+    confidence: Float[Array, " objects"]
+
+
+def _entry(
+    config: Config, features: Float[Array, "h w C"], values: Float[Array, "h w V"], time: Array
+) -> memory.Bank:
+    labels = values[..., CHROMA:]
+    if config.position == "peak":
+        position = gates.peak(features, labels.shape[-1] - 1)
+    else:
+        position = gates.centroids(labels)
+    statistics = frechet.fit(features) if config.eviction == "fid" else None
+    return memory.Bank(pack(features, config.dtype), values, time, position, statistics)
+
+
+def empty_state(config: Config, features: tuple[int, ...], objects: int) -> State:
+    """The state before any frame, for features of the given shape."""
+    values = jnp.zeros((*features[:2], CHROMA + 1 + objects))
+    entry = _entry(config, jnp.zeros(features), values, jnp.int32(0))
+    return State(memory.allocate(config, entry), jnp.int32(0))
+
+
+def draw(
+    config: MaskConfig, labels: Float[Array, "h w L"], lab: Float[Array, "H W 3"]
+) -> UInt8[Array, "H W"]:
+    """The most probable label of each pixel."""
+    scores = labels.at[..., 1:].multiply(config.foreground_gain)
+    if config.edge_aware:
+        # Snapping at half resolution costs a quarter, and the last doubling smooths the outline.
+        scores = upsample.bilateral(scores, block_mean(lab, 2), 2, 1.0, 0.1)
+    return upsample.bilinear(scores, len(lab) // len(scores)).argmax(-1).astype(jnp.uint8)
+
+
+def advance(
+    config: Config,
+    state: State,
+    features: Float[Array, "h w C"],
+    rgb: UInt8[Array, "H W 3"],
+    prompt: UInt8[Array, "H W"],
+) -> tuple[State, Output]:
+    """Tracks one frame, whose sides are multiples of the stride.
+
+    Each label that `prompt` holds is placed as drawn there, and the others carry on. An all-zero
+    prompt says nothing.
+    """
+    count = state.objects + 1
+    lab = to_lab(rgb)
+    chroma = block_mean(lab, config.stride)[..., 1:]
+
+    here = gates.peak(features, state.objects) if config.position == "peak" else None
+    short = memory.recent(config, state.memory.short, here)
+    copied = prediction.reconstruct(config, features, chroma, short, state.memory.long.references())
+    labels = copied.values[..., CHROMA:]
+    mask = draw(config, labels, lab)
+
+    def shares(mask: UInt8[Array, "H W"]) -> Float[Array, "h w L"]:
+        return block_mean(jax.nn.one_hot(mask, count), config.stride)
+
+    def prompted() -> tuple[Array, Array]:
+        given = jnp.zeros(count, bool).at[prompt].set(True)
+        merged = jnp.where(given[mask] | (prompt > 0), prompt, mask)
+        return merged, given
+
+    annotated = prompt.any()
+    mask, given = jax.lax.cond(annotated, prompted, lambda: (mask, jnp.zeros(count, bool)))
+    owned = shares(mask)
+    confidence = (owned * labels).sum((0, 1)) / jnp.maximum(owned.sum((0, 1)), 1e-6)
+    confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
+
+    def agreement(candidate: References) -> Float[Array, ""]:
+        votes = readout(features, candidate, config.radius, config.temperature, None, config.rivalry)
+        return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
+
+    kept = labels + jnp.where(annotated, 1, config.feedback) * (owned - labels)
+    current = _entry(config, features, jnp.concatenate([chroma, kept], -1), state.time)
+    banks = memory.remember(config, state.memory, current, annotated, agreement)
+    return State(banks, state.time + 1), Output(mask, confidence[1:])
+
+
+def with_room(state: State, objects: int) -> State:
+    """The same state with room for `objects` objects, which must not be fewer."""
+
+    def grow(x: Array, axis: int) -> Array:
+        return jnp.pad(x, [(0, (objects - state.objects) * (a == axis)) for a in range(x.ndim)])
+
+    def widen(bank: memory.Bank) -> memory.Bank:
+        position = gates.Position(*(grow(x, 1) for x in bank.position))
+        return bank._replace(values=grow(bank.values, 3), position=position)
+
+    return state._replace(memory=memory.Memory(*map(widen, state.memory)))

@@ -1,0 +1,1 @@
+"""TFDS builders, and the loader that samples training clips from them."""

@@ -1,0 +1,29 @@
+"""Batches from a TFDS source through grain: sharded by host, and a function of the step alone."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grain
+import jax
+import numpy as np
+
+Batch = dict[str, Any]
+
+
+def batches(
+    source: Any,
+    sample: Callable[[dict[str, Any], np.random.Generator], Batch],
+    size: int,
+    seed: int,
+    step: int,
+    threads: int = 2,
+) -> Iterator[Batch]:
+    """This host's share of each global batch, from `step` on, without end.
+
+    The examples of a step do not depend on the number of hosts or on where the run began, so the
+    step number is the loader's whole state.
+    """
+    hosts = jax.process_count()
+    examples = grain.MapDataset.source(source).seed(seed).shuffle().repeat().random_map(sample)
+    ours = examples[step * size + jax.process_index() :: hosts].batch(size // hosts)
+    return iter(ours.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads)))

@@ -1,0 +1,1 @@
+"""Networks that turn a frame into a grid of features, and the files that hold their weights."""

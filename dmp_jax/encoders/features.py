@@ -1,0 +1,72 @@
+"""The features that the tracker matches: the ResNet's, DINOv2's, or both side by side."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, UInt8
+
+from dmp_jax.config import EncoderConfig
+from dmp_jax.core.numerics import pad_to_multiple, unit
+from dmp_jax.core.upsample import bilinear
+from dmp_jax.encoders import published, weights
+from dmp_jax.encoders.dinov2 import DinoShape, DinoV2
+from dmp_jax.encoders.embedder import Architecture, Embedder, standardise
+from dmp_jax.encoders.published import Variables
+from dmp_jax.encoders.resnet import WIDTHS
+
+TOKEN = 16  # Frame pixels per DINOv2 token.
+
+
+@struct.dataclass
+class Dino:
+    """A loaded DINOv2."""
+
+    shape: DinoShape = struct.field(pytree_node=False)
+    variables: Variables
+
+    def tokens(self, rgb: UInt8[Array, "B H W 3"], dtype: str) -> Float[Array, "B h w C"]:
+        """One feature of length 1 for each `TOKEN` x `TOKEN` block of pixels."""
+        size = [n // TOKEN * self.shape.patch for n in rgb.shape[1:3]]
+        images = jax.image.resize(standardise(rgb), (len(rgb), *size, 3), "cubic")
+        return unit(jnp.asarray(DinoV2(self.shape, dtype).apply(self.variables, images)))
+
+
+@struct.dataclass
+class Encoder:
+    """The loaded networks."""
+
+    architecture: Architecture = struct.field(pytree_node=False)
+    resnet: Variables
+    dino: Dino | None
+
+    def channels(self, config: EncoderConfig) -> int:
+        """The width of the features that `encode` gives."""
+        resnet = (sum(self.architecture.heads) or WIDTHS[-1]) if config.dino_share < 1 else 0
+        return resnet + (self.dino.shape.width if self.dino else 0)
+
+
+def load_encoder(config: EncoderConfig) -> Encoder:
+    """Reads the weights that `config` names, downloading DINOv2 on first use."""
+    architecture, resnet = weights.load(config.weights)
+    dino = Dino(*published.load_dino(config.dino, config.dino_depth)) if config.dino_share else None
+    return jax.device_put(Encoder(architecture, resnet, dino))
+
+
+@jax.named_scope("encode")
+def encode(
+    config: EncoderConfig, encoder: Encoder, rgb: UInt8[Array, "H W 3"]
+) -> Float[Array, "h w C"]:
+    """Features of length 1, for a frame whose sides are multiples of the stride."""
+    parts = []
+    if config.dino_share < 1:
+        embedder = Embedder(encoder.architecture, config.stride, config.dtype)
+        heads = list(embedder.apply(encoder.resnet, rgb[None]))
+        parts += [math.sqrt((1 - config.dino_share) / len(heads)) * head[0] for head in heads]
+    if encoder.dino is not None:
+        tokens = encoder.dino.tokens(pad_to_multiple(rgb, TOKEN)[None], config.dtype)[0]
+        cells = bilinear(tokens, TOKEN // config.stride)
+        cells = cells[: rgb.shape[0] // config.stride, : rgb.shape[1] // config.stride]
+        parts.append(math.sqrt(config.dino_share) * unit(cells))
+    return jnp.concatenate(parts, axis=-1)

@@ -1,0 +1,109 @@
+"""Loads published checkpoints, from the Hugging Face hub or a folder, into our Flax modules."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from dmp_jax.encoders.dinov2 import DinoShape
+from dmp_jax.errors import InputError, first_line
+
+Variables = dict[str, Any]
+
+
+def fetch(source: str, filename: str) -> Path:
+    """The path of a model's file. `source` is a folder or a hub name; a cached copy comes first."""
+    if Path(source).is_dir():
+        return Path(source, filename)
+    import huggingface_hub  # Slow to import, and not every preset needs it.
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs each retry.
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(source, filename)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(source, filename))
+    except Exception as error:  # The hub lets errors of its HTTP client through.
+        raise InputError(
+            f"{source} is not a folder, and the model hub did not supply its {filename}: "
+            f"{first_line(error)}"
+        ) from error
+
+
+def read_tensors(path: Path) -> dict[str, np.ndarray]:
+    """Every tensor of a safetensors file, as float32."""
+    try:
+        return {k: v.astype(np.float32) for k, v in safetensors.numpy.load_file(path).items()}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"cannot read the weights in {path}: {first_line(error)}") from error
+
+
+def resnet_variables(tensors: dict[str, np.ndarray]) -> Variables:
+    """Renames a timm or torchvision ResNet-18 for `ResNet18`, dropping what follows stage 3."""
+    flat = {}
+    for name, value in tensors.items():
+        layer, _, kind = name.rpartition(".")
+        if layer.startswith(("layer4", "fc")) or kind == "num_batches_tracked":
+            continue
+        if value.ndim == 4:
+            flat["params", layer, "kernel"] = value.transpose(2, 3, 1, 0)
+        elif kind.startswith("running_"):
+            flat["batch_stats", layer, kind.removeprefix("running_")] = value
+        else:
+            flat["params", layer, "scale" if kind == "weight" else kind] = value
+    return traverse_util.unflatten_dict(flat)
+
+
+def load_dino(source: str, depth: float) -> tuple[DinoShape, Variables]:
+    """Loads the first `depth` (a share, up to 1) of a DINOv2's blocks."""
+    path = fetch(source, "config.json")
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {first_line(error)}") from error
+    if config.get("model_type") not in ("dinov2", "dinov2_with_registers"):
+        raise InputError(f"{source} is not a DINOv2 model: its type is {config.get('model_type')}")
+    tensors = read_tensors(fetch(source, "model.safetensors"))
+    try:
+        return _dino_variables(config, tensors, max(1, round(depth * config["num_hidden_layers"])))
+    except KeyError as error:
+        raise InputError(f"{source} is not a whole DINOv2 model: it lacks {error}") from error
+
+
+def _dino_variables(
+    config: dict[str, Any], tensors: dict[str, np.ndarray], layers: int
+) -> tuple[DinoShape, Variables]:
+    swiglu = config.get("use_swiglu_ffn", False)
+    last = "weights_out" if swiglu else "fc2"
+    shape = DinoShape(
+        width=config["hidden_size"],
+        heads=config["num_attention_heads"],
+        layers=layers,
+        hidden=tensors[f"encoder.layer.0.mlp.{last}.weight"].shape[1],
+        patch=config["patch_size"],
+        positions=config["image_size"] // config["patch_size"],
+        registers=config.get("num_register_tokens", 0),
+        swiglu=swiglu,
+    )
+    flat = {}
+    for name, value in tensors.items():
+        if name.startswith("encoder.layer.0."):
+            name = name.removeprefix("encoder.layer.0.")
+            stack = [tensors[f"encoder.layer.{i}.{name}"] for i in range(layers)]
+            flat["params", "blocks", *_dino_path(name)] = np.stack(stack)
+        elif not name.startswith("encoder.") and not name.endswith("mask_token"):
+            value = value.reshape(len(value), -1) if value.ndim == 4 else value
+            flat["params", *_dino_path(name.removeprefix("embeddings."))] = value
+    return shape, traverse_util.unflatten_dict(flat)
+
+
+def _dino_path(name: str) -> tuple[str, ...]:
+    layer, _, kind = name.rpartition(".")
+    if kind not in ("weight", "bias"):
+        return (name,)
+    return layer, "scale" if kind == "weight" and "norm" in layer else kind

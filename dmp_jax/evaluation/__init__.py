@@ -1,0 +1,1 @@
+"""Benchmark protocols and their metrics."""

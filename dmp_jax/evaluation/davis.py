@@ -1,0 +1,120 @@
+"""The semi-supervised DAVIS protocol, for 2016 and 2017."""
+
+import csv
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import UInt8
+
+from dmp_jax.errors import InputError, size_of
+from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
+from dmp_jax.io import layouts
+from dmp_jax.io.masks import VOID, read_ids
+from dmp_jax.io.video import Video, open_video
+
+
+class ObjectScore(NamedTuple):
+    """J and F of one object, which is named `<sequence>_<id>`."""
+
+    name: str
+    j: Summary
+    f: Summary
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequence:
+    """A sequence that can be scored.
+
+    Attributes:
+        name: Its folder's name.
+        video: Its frames.
+        annotations: Its folder of true masks.
+        scored: The frames that count: all that have a true mask, but the first and the last.
+        binary: Whether every non-zero value stands for the one object, as in 2016.
+    """
+
+    name: str
+    video: Video
+    annotations: Path
+    scored: tuple[str, ...]
+    binary: bool
+
+    def truth(self, frame: str) -> UInt8[np.ndarray, "H W"]:
+        """A true mask, with void as background."""
+        ids = read_ids(self.annotations / f"{frame}.png")
+        return (ids > 0).view(np.uint8) if self.binary else ids * (ids != VOID)
+
+    def first_mask(self) -> UInt8[np.ndarray, "H W"]:
+        """The mask that a tracker is given."""
+        return self.truth(self.video.images[0].stem)
+
+
+def open_sequence(name: str, frames: Path, annotations: Path, year: int = 2017) -> Sequence:
+    """Checks that the frames, the first mask and some masks to score are there."""
+    video = open_video(frames)
+    first = read_ids(annotations / f"{video.images[0].stem}.png")
+    if not first.any():
+        raise InputError(f"the first mask of {name} marks no object")
+    inner = (image.stem for image in video.images[1:-1])
+    scored = tuple(stem for stem in inner if (annotations / f"{stem}.png").exists())
+    if not scored:
+        raise InputError(f"{annotations} has no masks to score between the first and last frames")
+    binary = year == 2016 or bool(np.isin(first, (0, VOID)).all())
+    return Sequence(name, video, annotations, scored, binary)
+
+
+def open_split(root: Path, split: str, year: int | None = None) -> list[Sequence]:
+    """The sequences of a split."""
+    year = layouts.davis_year(root, year)
+    return [open_sequence(*sequence, year) for sequence in layouts.davis(root, split, year)]
+
+
+def score(sequence: Sequence, predictions: Path) -> list[ObjectScore]:
+    """Scores the folder of one sequence's masks. Objects are 1 to the first mask's largest id."""
+    ids = range(1, int(sequence.first_mask().max()) + 1)
+    scores = np.empty((len(ids), 2, len(sequence.scored)))
+    for t, frame in enumerate(sequence.scored):
+        path = predictions / f"{frame}.png"
+        predicted, truth = read_ids(path), sequence.truth(frame)
+        if predicted.shape != truth.shape:
+            raise InputError(f"{path} is {size_of(predicted.shape)}, not {size_of(truth.shape)}")
+        if sequence.binary or (len(ids) == 1 and predicted.max() == VOID):
+            predicted = (predicted > 0).view(np.uint8)
+        if predicted.max() > len(ids):
+            raise InputError(f"{path} holds id {predicted.max()}, but the last object is {len(ids)}")
+        scores[:, :, t] = [j_and_f(predicted == i, truth == i) for i in ids]
+    return [
+        ObjectScore(f"{sequence.name}_{i}", summarise(j), summarise(f))
+        for i, (j, f) in zip(ids, scores, strict=True)
+    ]
+
+
+def overall(scores: list[ObjectScore]) -> dict[str, float]:
+    """The toolkit's seven figures, each a mean over objects."""
+    j, f = np.mean([(score.j, score.f) for score in scores], axis=0).tolist()
+    names = [f"{metric}-{kind}" for metric in "JF" for kind in ("Mean", "Recall", "Decay")]
+    return {"J&F-Mean": (j[0] + f[0]) / 2, **dict(zip(names, j + f, strict=True))}
+
+
+def table_names(split: str) -> tuple[str, str]:
+    """The names of the toolkit's two files."""
+    return f"global_results-{split}.csv", f"per-sequence_results-{split}.csv"
+
+
+def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> None:
+    """Writes the toolkit's two files."""
+
+    def text(name: str) -> str:  # A spreadsheet would run a name that begins like a formula.
+        return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
+
+    totals = overall(scores)
+    rows = [(text(s.name), f"{s.j.mean:.3f}", f"{s.f.mean:.3f}") for s in scores]
+    tables = (
+        [tuple(totals), tuple(f"{value:.3f}" for value in totals.values())],
+        [("Sequence", "J-Mean", "F-Mean"), *rows],
+    )
+    for name, table in zip(table_names(split), tables, strict=True):
+        with (folder / name).open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows(table)

@@ -1,0 +1,22 @@
+"""Process-wide set-up: the compilation cache, and the name of the device in use."""
+
+import os
+from pathlib import Path
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+
+def use_compilation_cache() -> None:
+    """Turns on JAX's persistent cache in the user's cache folder, unless one is already set."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        compilation_cache.set_cache_dir(str(Path(home, "dmp-jax", "xla")))
+        compilation_cache.reset_cache()  # JAX may have settled on having none.
+
+
+def device_name() -> str:
+    """For example "cpu" or "gpu (NVIDIA H100)"."""
+    device = jax.local_devices()[0]
+    same = device.device_kind.lower() == device.platform
+    return device.platform if same else f"{device.platform} ({device.device_kind})"

@@ -1,0 +1,1 @@
+"""Self-supervised training, and the `pmap` loop that runs any task."""

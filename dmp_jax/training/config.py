@@ -1,0 +1,43 @@
+"""Training settings. The defaults are the recipe of the shipped `distilled` weights."""
+
+import dataclasses
+
+from dmp_jax.config import DINO_SMALL, MIN_TEMPERATURE
+from dmp_jax.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopConfig:
+    """The optimiser and the schedule."""
+
+    steps: int = setting(6000, "Optimiser steps; the learning rate decays over them.", 1)
+    batch: int = setting(8, "Examples per step, over all devices.", 1)
+    optimiser: str = setting("muon", "Muon treats kernels; Adam the rest.", of=("muon", "adam"))
+    learning_rate: float = setting(1.5e-3, "The peak of the cosine schedule.", 0)
+    warmup: float = setting(0.02, "The share of the steps over which the rate rises.", 0, 0.5)
+    weight_decay: float = setting(0.05, "Decoupled decay of the kernels.", 0)
+    seed: int = setting(0, "Fixes the initial weights and the data.", 0, 2**31 - 1)
+    save_minutes: float = setting(5.0, "Time between checkpoints.", 0)
+    log_every: int = setting(20, "Steps between points on the TensorBoard curves.", 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskConfig:
+    """The self-supervised task."""
+
+    references: int = setting(1, "Frames from which the target is reconstructed.", 1, 16)
+    crop: int = setting(224, "The side of a training crop; a multiple of 16.", 32, 1024)
+    min_gap: float = setting(0.1, "The least time between frames, in seconds.", 0)
+    max_gap: float = setting(0.5, "The most time between frames, in seconds.", 0)
+    jitter: float = setting(1.0, "How much crop and lighting vary within a sample.", 0, 4)
+    channels: str = setting("ab", "The chroma channels that may be hidden.", of=("ab", "a"))
+    full_colour: float = setting(0.3, "The share of samples that hide nothing.", 0, 0.9)
+    two_branch: bool = setting(False, "Train through the fused branches of equation 13.")
+    stride: int = setting(8, "Pixels per feature cell.", of=(4, 8))
+    radius: int = setting(6, "Half the side of the search window, in cells.", 1, 256)
+    temperature: float = setting(0.05, "Divides the similarities.", MIN_TEMPERATURE)
+    width: int = setting(64, "Channels of the head that reconstruction trains.", 8, 1024)
+    distil: float = setting(1.0, "The weight of the distillation loss; 0 leaves DINOv2 out.", 0)
+    distil_width: int = setting(128, "Channels of the head that distillation trains.", 8, 1024)
+    teacher: str = setting(DINO_SMALL, "The DINOv2 to distil: a hub name or a folder.")
+    dtype: str = setting("bfloat16", "The type of matrix products.", of=("bfloat16", "float32"))

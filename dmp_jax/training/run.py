@@ -1,0 +1,55 @@
+"""From videos or a built dataset to trained weights."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import jax
+from jax.experimental import multihost_utils
+
+from dmp_jax.data import catalogue, clips, loader
+from dmp_jax.errors import InputError
+from dmp_jax.io.store import Store
+from dmp_jax.training import loop
+from dmp_jax.training.config import LoopConfig, TaskConfig
+from dmp_jax.training.task import ReconstructionTask
+from dmp_jax.training.workdir import claim
+
+
+def train_encoder(
+    task_config: TaskConfig,
+    loop_config: LoopConfig,
+    workdir_url: str,
+    dataset: str,
+    data_dir: str,
+    videos: str | None = None,
+) -> int:
+    """Trains, or resumes, and returns the step reached.
+
+    Args:
+        task_config: The task.
+        loop_config: The optimiser and the schedule.
+        workdir_url: The run's folder.
+        dataset: The dataset whose train split is read.
+        data_dir: Where it was built.
+        videos: If given, a folder from which `dataset` is first built, inside the workdir.
+    """
+    loop.check_loop(loop_config)
+    if videos and not Store(videos).is_folder():
+        raise InputError(f"{videos} is not a folder")
+    task = ReconstructionTask(task_config)
+    with claim(workdir_url) as workdir:
+        data = Store(workdir.store.join("data") if videos else data_dir)
+        if videos:
+            if jax.process_index() == 0:
+                catalogue.build(dataset, Store(videos), data)
+            multihost_utils.sync_global_devices("built")
+        builder = catalogue.open_dataset(dataset, data)
+        print(catalogue.describe(builder), file=sys.stderr)
+        if "train" not in builder.info.splits:
+            raise InputError(f"{dataset} in {data.url} has no train split")
+        source: Any = builder.as_data_source(split="train")
+        sample = partial(clips.sample, task_config)
+        batches = partial(loader.batches, source, sample, loop_config.batch, loop_config.seed)
+        identity = {"dataset": dataset, "videos": builder.info.metadata["source"]}
+        return int(loop.train(task, batches, loop_config, workdir, identity).step)

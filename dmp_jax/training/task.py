@@ -1,0 +1,94 @@
+"""Self-supervised training of the ResNet (section 4.1), as a task for the loop."""
+
+import dataclasses
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from dmp_jax.config import EncoderConfig, MatchingConfig
+from dmp_jax.core.colour import to_lab
+from dmp_jax.encoders import published, weights
+from dmp_jax.encoders.embedder import Architecture, Embedder
+from dmp_jax.encoders.features import TOKEN, Dino
+from dmp_jax.encoders.published import Variables
+from dmp_jax.errors import InputError
+from dmp_jax.settings import check
+from dmp_jax.training import losses
+from dmp_jax.training.config import TaskConfig
+from dmp_jax.training.step import AXIS, Batch, Outcome
+
+
+class ReconstructionTask:
+    """Predicts a hidden chroma channel and, with a teacher, DINOv2's matches too."""
+
+    def __init__(self, config: TaskConfig) -> None:
+        check(config)
+        if config.crop % TOKEN:
+            raise InputError(f"crop must be a multiple of {TOKEN}, not {config.crop}")
+        if config.min_gap > config.max_gap:
+            raise InputError(f"min_gap ({config.min_gap}) exceeds max_gap ({config.max_gap})")
+        self.config = config
+        heads = (config.width, config.distil_width) if config.distil else (config.width,)
+        self.embedder = Embedder(Architecture("lab", heads), config.stride, config.dtype, AXIS)
+        self.matching = MatchingConfig(
+            radius=config.radius,
+            temperature=config.temperature,
+            rivalry=0.0,
+            forward_prediction=config.two_branch,
+            backward_prediction=config.two_branch,
+        )
+        self.frozen = None
+        if config.distil:
+            self.frozen = Dino(*published.load_dino(config.teacher, EncoderConfig.dino_depth))
+
+    def init(self, key: Array) -> Variables:
+        """Random weights."""
+        return dict(self.embedder.init(key, jnp.zeros((1, 16, 16, 3), jnp.uint8)))
+
+    def loss(self, variables: Variables, frozen: Dino | None, batch: Batch, key: Array) -> Outcome:
+        """The mean loss of this device's examples."""
+        del key  # The loader holds all the randomness.
+        frames = batch["frames"]
+
+        def flat(x: Array) -> Array:
+            return x.reshape(-1, *x.shape[2:])
+
+        def clips(x: Array) -> Array:
+            return x.reshape(len(frames), -1, *x.shape[1:])
+
+        heads, updates = self.embedder.apply(
+            variables, flat(frames), flat(batch["gains"]), train=True, mutable="batch_stats"
+        )
+        lab = to_lab(frames)
+        chroma = jnp.where(batch["hidden"].reshape(-1, 1, 1, 1, 1) == 1, lab[..., 1:2], lab[..., 2:])
+        copied = jax.vmap(partial(losses.reconstruct_chroma, self.matching))(clips(heads[0]), chroma)
+        errors = jax.vmap(losses.chroma_loss)(copied, chroma[:, -1])
+        total = jnp.mean(errors * batch["weight"]) / (1 - self.config.full_colour)
+        metrics = {"reconstruction": total}
+        if frozen is not None:
+            ends = np.array([0, -1])
+            tokens = clips(frozen.tokens(flat(frames[:, ends]), self.config.dtype))
+            distil = jax.vmap(partial(losses.distillation_loss, dtype=self.config.dtype))
+            metrics["distillation"] = distil(clips(heads[1]), tokens, lab[:, ends]).mean()
+            total += self.config.distil * metrics["distillation"]
+        pictures = {"reconstruction": _picture(frames[0], chroma[0], copied[0])}
+        return Outcome(total, updates["batch_stats"], metrics, pictures)
+
+    def export(self, variables: Variables) -> dict[str, bytes]:
+        """The file that `--weights` takes."""
+        return {weights.WORKDIR_FILE: weights.serialise(self.embedder.architecture, variables)}
+
+    def settings(self) -> dict[str, object]:
+        """What a resumed run must share with the first."""
+        return dataclasses.asdict(self.config)
+
+
+def _picture(
+    frames: UInt8[Array, "T H W 3"], chroma: Float[Array, "T H W 1"], copied: Float[Array, "H W 1"]
+) -> UInt8[Array, "H 4*W 3"]:
+    """A reference, the target, its hidden channel, and the reconstruction of that channel."""
+    grey = jnp.clip(128 + 160 * jnp.concatenate([chroma[-1], copied], axis=1), 0, 255)
+    return jnp.concatenate([frames[0], frames[-1], jnp.tile(grey.astype(jnp.uint8), 3)], axis=1)

@@ -1,0 +1,55 @@
+"""Installs dmp-jax."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="dmp-jax",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "dmp_jax/__init__.py").read_text())[0],
+    description="Label-free video tracking with Dynamic Memory Prediction, in JAX",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["dmp_jax*", "pathtracker_jax*"]),
+    package_data={"dmp_jax": ["py.typed", "weights/*"]},
+    entry_points={"console_scripts": ["dmp = dmp_jax.cli.main:main"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "av>=15",
+        "filelock",
+        "flax>=0.12",
+        "fsspec",
+        "grain>=0.2.19",
+        "huggingface-hub",
+        "importlib_resources",  # TFDS imports it without declaring it.
+        "jax>=0.10.2",
+        "jaxtyping",
+        "natsort",
+        "numpy>=2",
+        "opencv-python-headless>=4.11",
+        "optax>=0.2.9",
+        "orbax-checkpoint>=0.12",
+        "pillow>=10",
+        "safetensors",
+        "scipy",
+        "tensorboard",
+        "tensorflow-datasets>=4.9.9",
+        "tqdm",
+    ],
+    extras_require={
+        "cuda": ["jax[cuda12]", "gcsfs"],
+        "tpu": ["jax[tpu]", "gcsfs"],
+        "tfds": [
+            "apache-beam",
+            "mlcroissant",
+            "tensorflow-cpu; platform_machine == 'x86_64'",
+            "tensorflow; platform_machine != 'x86_64'",
+        ],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
+    },
+)
