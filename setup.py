@@ -29,7 +29,6 @@ setup(
         "importlib_resources",  # TFDS imports it without declaring it.
         "jax>=0.10.2",
         "jaxtyping",
-        "natsort",
         "numpy>=2",
         "opencv-python-headless>=4.11",
         "optax>=0.2.9",

@@ -6,7 +6,7 @@ from typing import Any
 from dmp_jax.errors import InputError, size_of
 from dmp_jax.settings import check, setting
 
-MIN_TEMPERATURE = 0.015  # Below it, sums of exp(1 / temperature) overflow float32.
+MIN_TEMPERATURE = 0.007  # Below it, the affinity of a weak match underflows float32.
 MAX_OBJECTS = 63
 MAX_PIXELS = 8192 * 4320
 DINO_SMALL = "facebook/dinov2-with-registers-small"
@@ -19,7 +19,7 @@ class EncoderConfig:
 
     weights: str = setting(
         "distilled",
-        "The ResNet: distilled, reconstruction, imagenet, a training workdir or a safetensors file.",
+        "The ResNet: distilled, reconstruction, imagenet, a workdir or a safetensors file.",
     )
     stride: int = setting(8, "Pixels per feature cell.", of=(4, 8))
     dino: str = setting(DINO_SMALL, "A DINOv2 model: a hub name or a folder.")
@@ -32,9 +32,9 @@ class EncoderConfig:
 class MatchingConfig:
     """Equations 1, 2 and 8 to 13."""
 
-    radius: int = setting(12, "Half the side of the search window, in cells.", 1, 256)
-    temperature: float = setting(0.02, "Divides the similarities.", MIN_TEMPERATURE)
-    rivalry: float = setting(0.5, "How far a key's say is shared among its matches.", 0, 1)
+    radius: int = setting(18, "Half the side of the search window, in cells.", 1, 256)
+    temperature: float = setting(0.015, "Divides the similarities.", MIN_TEMPERATURE)
+    rivalry: float = setting(0.4, "How far a key's say is shared among its matches.", 0, 1)
     forward_prediction: bool = setting(False, "Match short-term frames on enhanced features.")
     backward_prediction: bool = setting(False, "Match long-term frames within clusters only.")
     fusion: bool = setting(True, "Blend the prediction branch with the plain one (equation 13).")
@@ -51,12 +51,14 @@ class MemoryConfig:
 
     short_term: bool = setting(True, "Keep recent frames; off, only the previous one.")
     long_term: bool = setting(True, "Keep distant frames; off, only the annotated one.")
-    short_slots: int = setting(4, "The size of the short-term bank.", 1, 64)
+    short_slots: int = setting(3, "The size of the short-term bank.", 1, 64)
     long_slots: int = setting(2, "The size of the long-term bank, with the annotated frame.", 2, 64)
     eviction: str = setting("fifo", "Which frame a full bank drops.", of=("fifo", "fid"))
     position: str = setting("centroid", "What the beta gate compares.", of=("centroid", "peak"))
     beta: float = setting(0.15, "The largest shift of a short-term frame; the frame spans 1.", 0)
-    gamma: float = setting(0.85, "The IoU that a frame must exceed to enter long-term memory.", 0, 1)
+    gamma: float = setting(
+        0.85, "The IoU that a frame must exceed to enter long-term memory.", 0, 1
+    )
     long_age: int = setting(15, "How many frames old a long-term candidate must be.", 1, 256)
     test_every: int = setting(5, "Frames between long-term candidates.", 1)
 
@@ -68,7 +70,7 @@ class MaskConfig:
     short_side: int = setting(480, "Frames are tracked at the area of a 16:9 frame this high.", 32)
     edge_aware: bool = setting(True, "Snap mask edges to colour edges; off, enlarge bilinearly.")
     feedback: float = setting(0.3, "The share of the final mask in what memory keeps.", 0, 1)
-    foreground_gain: float = setting(1.15, "Favours objects over the background.", 0)
+    foreground_gain: float = setting(1.2, "Favours objects over the background.", 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +84,8 @@ PRESETS = {
     "paper": Config(
         weights="reconstruction",
         dino_share=0.0,
+        radius=12,
+        temperature=0.02,
         rivalry=0.0,
         forward_prediction=True,
         backward_prediction=True,

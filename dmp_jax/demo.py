@@ -16,7 +16,9 @@ def _texture(
     noise = np.zeros(size, np.float32)
     for scale in (grain, grain / 3, grain / 8):
         coarse = rng.normal(size=[int(n / scale) + 2 for n in size]).astype(np.float32)
-        noise += cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_CUBIC) * (scale / grain) ** 0.5
+        noise += (
+            cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_CUBIC) * (scale / grain) ** 0.5
+        )
     share = np.clip(0.5 + noise / 4, 0, 1)[..., None]
     return (share * light + (1 - share) * dark).astype(np.float32)
 

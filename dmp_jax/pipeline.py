@@ -9,10 +9,11 @@ import numpy as np
 import tqdm
 from jaxtyping import UInt8
 
+from dmp_jax.io.frames import Frame
 from dmp_jax.io.masks import write_mask
 from dmp_jax.io.overlap import read_ahead, write_behind
 from dmp_jax.io.results import result_files
-from dmp_jax.io.video import Frame, Video
+from dmp_jax.io.video import Video
 from dmp_jax.tracker import Result, Tracker
 
 

@@ -36,9 +36,9 @@ def resize_mask(mask: UInt8[np.ndarray, "H W"], size: Size) -> UInt8[np.ndarray,
         return mask
     scale = np.array(size[::-1]) / mask.shape[::-1]
     resized = np.zeros(size, np.uint8)
-    best = cv2.resize(cv2.compare(mask, 0, cv2.CMP_EQ), size[::-1])
+    best = cv2.resize((mask == 0) * np.uint8(255), size[::-1])
     for label in np.flatnonzero(np.bincount(mask.ravel())[1:]) + 1:
-        inside = (mask == label).view(np.uint8) * np.uint8(255)
+        inside = (mask == label) * np.uint8(255)
         corner, extent = np.reshape(cv2.boundingRect(inside), (2, 2))
         low = np.maximum(np.floor((corner - 1) * scale), 0).astype(int)
         high = np.minimum(np.ceil((corner + extent + 1) * scale), size[::-1]).astype(int)

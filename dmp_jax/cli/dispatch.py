@@ -14,16 +14,20 @@ from dmp_jax.errors import InputError, first_line
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`define` declares the flags; `run` takes their values and then `arguments`, in order."""
+    """`define` declares the flags; `run` takes their values and then `arguments`, in order.
+
+    With `forwards`, it also takes the list of words after `--`, untouched.
+    """
 
     summary: str
     usage: str
     define: Callable[[flags.FlagValues], None]
     run: Callable[..., int | None]
     arguments: tuple[str, ...] = ()
+    forwards: bool = False
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """Stops glibc from handing large blocks back to the kernel after every step.
 
     XLA frees its scratch space after each call, and faulting it in again is slow.
@@ -46,17 +50,23 @@ def _help(program: str, command: Command, values: flags.FlagValues) -> str:
 def _run(program: str, command: Command, words: Sequence[str]) -> int:
     values = flags.FlagValues()
     command.define(values)
+    cut = words.index("--") if "--" in words else len(words)
+    words, rest = words[:cut], list(words[cut + 1 :])
     if {"-h", "--help"} & set(words):
         print(_help(program, command, values))
         return 0
     words = [re.sub(r"(?<=^--)[\w-]+", lambda m: m[0].replace("-", "_"), word) for word in words]
-    arguments = values([program, *words])[1:]
+    arguments = values([program, *words])[1:] + ([] if command.forwards else rest)
     if len(arguments) != len(command.arguments):
         extra = arguments[len(command.arguments) :]
-        problem = f"unexpected {extra[0]!r}" if extra else f"{command.arguments[len(arguments)]} is missing"
+        problem = (
+            f"unexpected {extra[0]!r}"
+            if extra
+            else f"{command.arguments[len(arguments)]} is missing"
+        )
         raise InputError(f"{problem}; usage: {program} {command.usage}")
-    _reuse_freed_memory()
-    return command.run(values, *arguments) or 0
+    reuse_freed_memory()
+    return command.run(values, *arguments, *[rest] * command.forwards) or 0
 
 
 def dispatch(program: str, about: str, commands: dict[str, Command], words: Sequence[str]) -> int:

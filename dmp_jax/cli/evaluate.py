@@ -43,7 +43,9 @@ def _run(values: flags.FlagValues, benchmark: str) -> None:
     # One folder holds one evaluation, so the tables of any other split go too.
     tables = {*davis.table_names(values.split)}
     tables |= {path.name for name in davis.table_names("*") for path in out.glob(name)}
-    rescoring = values.predictions and Path(values.predictions).resolve() == (out / "masks").resolve()
+    rescoring = (
+        values.predictions and Path(values.predictions).resolve() == (out / "masks").resolve()
+    )
     names = [*sorted(tables), "config.json", *([] if rescoring else ["masks"])]
     outputs.check_free(out, names, values.overwrite, [root, Path(values.predictions or root)])
 

@@ -24,7 +24,9 @@ def define_settings(values: flags.FlagValues, config: Any, defaults: bool = True
     """One flag for each field of a dataclass; with `defaults`, set to `config`'s values."""
     for field in dataclasses.fields(config):
         choices = field.metadata["choices"]
-        meaning = field.metadata["help"] + f" One of {', '.join(map(str, choices))}." * bool(choices)
+        meaning = field.metadata["help"] + f" One of {', '.join(map(str, choices))}." * bool(
+            choices
+        )
         default = getattr(config, field.name) if defaults else None
         _DEFINERS[type(field.default)](field.name, default, meaning, flag_values=values)
 

@@ -1,8 +1,8 @@
 """Equations 1 and 2: windowed affinity and readout over several reference frames.
 
 The references are walked in small tiles of keys, and each tile meets only the queries whose window
-reaches it. Features have length 1, so exp(similarity / temperature) cannot leave float32's range
-and needs no running maximum. Partial results therefore just add up, across tiles and across banks.
+reaches it. Features have length 1, so a fixed shift keeps the exponentials within float32's range,
+and no running maximum is needed. Partial results therefore just add up, across tiles and banks.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from dmp_jax.core.numerics import pack, product, unpack
 
 TILE = (4, 4)
+_MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
 
 
 class References(NamedTuple):
@@ -38,7 +39,7 @@ class Votes(NamedTuple):
     @property
     def found(self) -> Bool[Array, "h w 1"]:
         """Whether the query had any candidate."""
-        return self.mass > 0
+        return self.mass > 1e-36  # Its reciprocal must be finite.
 
     def mean(self) -> Float[Array, "h w V"]:
         """Equation 2; zero for a query with no candidate."""
@@ -94,7 +95,7 @@ def readout(
     down, across = np.indices((len(rows.keys), len(columns.keys))).reshape(2, -1)
     tiles = _Axis(*(a[down] for a in rows)), _Axis(*(a[across] for a in columns))
 
-    def cut(x: Array, ys: Array, xs: Array) -> Array:
+    def cut(x: Array, ys: np.ndarray, xs: np.ndarray) -> Array:
         """The cells ys x xs of [S, h, w, channels], as [S * cells, channels]."""
         size = (len(x), len(ys), len(xs), x.shape[-1])
         return jax.lax.dynamic_slice(x, (0, ys[0], xs[0], 0), size).reshape(-1, x.shape[-1])
@@ -104,7 +105,7 @@ def readout(
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
         scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
         near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
-        affinity = jnp.exp(scores * (1 / temperature))
+        affinity = jnp.exp(scores * (1 / temperature) - max(0, 1 / temperature - _MAX_LOGIT))
         affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)

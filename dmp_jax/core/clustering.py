@@ -35,7 +35,9 @@ def split(features: Float[Array, "h w C"], size: int) -> Regions:
 
 def spread(per_region: Array, size: int, height: int, width: int) -> Array:
     """Gives each cell the value of its region; the inverse of `split`."""
-    return per_region[np.arange(height)[:, None] // size * -(-width // size) + np.arange(width) // size]
+    return per_region[
+        np.arange(height)[:, None] // size * -(-width // size) + np.arange(width) // size
+    ]
 
 
 def similarity(regions: Regions, centres: Regions, balance: float) -> Float[Array, "*G M"]:

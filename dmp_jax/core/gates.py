@@ -22,9 +22,9 @@ class Position(NamedTuple):
 def peak(features: Float[Array, "h w C"], objects: int) -> Position:
     """Equations 3 and 4: the highest point of the blurred channel sum, shared by all objects."""
 
-    def blur(size: int) -> np.ndarray:
+    def blur(size: int) -> Array:
         weights = np.exp(-((np.arange(size)[:, None] - np.arange(size)) ** 2) / (2 * _BLUR**2))
-        return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+        return jnp.asarray(weights / weights.sum(1, keepdims=True))
 
     height, width, _ = features.shape
     heat = product("yi,ix->yx", blur(height), features.sum(-1), jnp.float32)

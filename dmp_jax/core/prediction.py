@@ -39,7 +39,9 @@ def fuse(
 ) -> Float[Array, "h w V"]:
     """Equation 13, on outputs. A branch weighs 1 minus its own error on the first K channels."""
     a, b = (
-        jax.lax.stop_gradient(jnp.clip(1 - jnp.abs(x[..., : colour.shape[-1]] - colour).mean(), 1e-3))
+        jax.lax.stop_gradient(
+            jnp.clip(1 - jnp.abs(x[..., : colour.shape[-1]] - colour).mean(), 1e-3)
+        )
         for x in (plain, predicted)
     )
     return (a * plain + b * predicted) / (a + b)
@@ -74,7 +76,9 @@ def reconstruct(
         return plain
 
     size, grid = config.region_size, query.shape[:2]
-    clusters, ids = clustering.cluster(clustering.split(query, size), config.clusters, config.balance)
+    clusters, ids = clustering.cluster(
+        clustering.split(query, size), config.clusters, config.balance
+    )
     ids = clustering.spread(ids, size, *grid)
 
     @jax.vmap
@@ -93,4 +97,6 @@ def reconstruct(
 
     votes = both(near, far)
     predicted = jnp.where(votes.found, votes.mean(), plain.values)
-    return plain._replace(values=fuse(plain.values, predicted, colour) if config.fusion else predicted)
+    return plain._replace(
+        values=fuse(plain.values, predicted, colour) if config.fusion else predicted
+    )

@@ -101,7 +101,9 @@ def advance(
     confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
 
     def agreement(candidate: References) -> Float[Array, ""]:
-        votes = readout(features, candidate, config.radius, config.temperature, None, config.rivalry)
+        votes = readout(
+            features, candidate, config.radius, config.temperature, None, config.rivalry
+        )
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
     kept = labels + jnp.where(annotated, 1, config.feedback) * (owned - labels)

@@ -21,8 +21,9 @@ from absl import logging
 
 from dmp_jax.errors import InputError, first_line
 from dmp_jax.io import layouts
+from dmp_jax.io.frames import Frame, list_images
 from dmp_jax.io.layouts import Sequence
-from dmp_jax.io.video import Frame, Video, list_images, open_video
+from dmp_jax.io.video import Video, open_video
 
 Example = dict[str, Any]
 
@@ -60,7 +61,7 @@ def fingerprint(splits: dict[str, list[Sequence]]) -> str:
     return digest.hexdigest()[:16]
 
 
-class VideoBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class VideoBuilder(tfds.core.GeneratorBasedBuilder):
     """Reads a local folder (`--manual_dir`). An unreadable video is skipped and recorded."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -101,9 +102,14 @@ class VideoBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         empty = True
         for sequence in sequences:
             try:
-                for part, example in enumerate(self.read(sequence, open_video(sequence.video, self.RATE))):
+                for part, example in enumerate(
+                    self.read(sequence, open_video(sequence.video, self.RATE))
+                ):
                     empty = False
-                    yield f"{sequence.name!a}#{part}", {"name": sequence.name.encode(errors="replace"), **example}
+                    yield (
+                        f"{sequence.name!a}#{part}",
+                        {"name": sequence.name.encode(errors="replace"), **example},
+                    )
             except (InputError, OSError) as error:
                 logging.warning("Skipped %s: %s", sequence.name, first_line(error))
                 self.info.metadata["skipped"][sequence.name] = first_line(error)
@@ -161,7 +167,7 @@ def _shrink(frame: Frame) -> np.ndarray:
     return cv2.resize(frame.rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
-class MaskBuilder(VideoBuilder, skip_registration=True):
+class MaskBuilder(VideoBuilder):
     """Whole sequences with `masks`: each frame's PNG, or no bytes where it has none."""
 
     def annotations(self) -> dict[str, Any]:
@@ -217,7 +223,9 @@ class Jhmdb(VideoBuilder):
         try:
             joints = scipy.io.loadmat(str(sequence.annotation))["pos_img"].T.astype(np.float32) - 1
         except (ValueError, KeyError, scipy.io.matlab.MatReadError) as error:
-            raise InputError(f"{sequence.annotation} holds no joints: {first_line(error)}") from error
+            raise InputError(
+                f"{sequence.annotation} holds no joints: {first_line(error)}"
+            ) from error
         frames = _encoded_frames(video)[: len(joints)]
         yield {"rate": float(video.rate), "frames": frames, "joints": joints[: len(frames)]}
 

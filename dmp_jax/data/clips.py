@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from dmp_jax.io.video import decode_image
+from dmp_jax.io.frames import decode_image
 from dmp_jax.training.config import TaskConfig
 
 _ZOOM = (0.55, 1.0)  # The side of a crop, as a share of the frame's short side.

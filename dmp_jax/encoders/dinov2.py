@@ -80,7 +80,9 @@ class Block(nn.Module):
         )
         q, k, v = (a.astype(self.dtype) for a in (q / math.sqrt(width // heads), k, v))
         y = jax.lax.platform_dependent(q, k, v, cpu=_attend_in_cache, default=_attend_at_once)
-        x += scale("layer_scale1") * linear(width, name="attention.output.dense")(y.reshape(x.shape))
+        x += scale("layer_scale1") * linear(width, name="attention.output.dense")(
+            y.reshape(x.shape)
+        )
 
         y = nn.LayerNorm(name="norm2")(x)
         if self.shape.swiglu:

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, UInt8
 
 from dmp_jax.core.colour import to_lab
 from dmp_jax.core.numerics import unit
-from dmp_jax.encoders.resnet import MOMENTUM, Conv, ResNet18
+from dmp_jax.encoders.resnet import Conv, ResNet18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Embedder(nn.Module):
             x *= gains[:, None, None]
         x = ResNet18(self.stride, self.dtype, self.axis_name, name="trunk")(x, train)
         heads = [
-            nn.BatchNorm(not train, momentum=MOMENTUM, axis_name=self.axis_name, name=f"head{i}.bn")(
+            nn.BatchNorm(not train, momentum=0, axis_name=self.axis_name, name=f"head{i}.bn")(
                 Conv(width, 1, 1, self.dtype, name=f"head{i}.conv")(x)
             )
             for i, width in enumerate(self.architecture.heads)

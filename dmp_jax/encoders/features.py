@@ -1,6 +1,7 @@
 """The features that the tracker matches: the ResNet's, DINOv2's, or both side by side."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -62,7 +63,7 @@ def encode(
     parts = []
     if config.dino_share < 1:
         embedder = Embedder(encoder.architecture, config.stride, config.dtype)
-        heads = list(embedder.apply(encoder.resnet, rgb[None]))
+        heads: Any = embedder.apply(encoder.resnet, rgb[None])
         parts += [math.sqrt((1 - config.dino_share) / len(heads)) * head[0] for head in heads]
     if encoder.dino is not None:
         tokens = encoder.dino.tokens(pad_to_multiple(rgb, TOKEN)[None], config.dtype)[0]

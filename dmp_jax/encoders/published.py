@@ -1,7 +1,6 @@
 """Loads published checkpoints, from the Hugging Face hub or a folder, into our Flax modules."""
 
 import json
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ def fetch(source: str, filename: str) -> Path:
         return Path(source, filename)
     import huggingface_hub  # Slow to import, and not every preset needs it.
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs each retry.
+    huggingface_hub.logging.set_verbosity_error()  # It would log each retry.
     try:
         cached = huggingface_hub.try_to_load_from_cache(source, filename)
         if isinstance(cached, str):

@@ -12,7 +12,6 @@ from dmp_jax.core.numerics import product
 from dmp_jax.encoders import winograd
 
 WIDTHS = (64, 128, 256)
-MOMENTUM = 0.97  # Of the running batch statistics.
 
 
 def _winograd_pays(shape: tuple[int, ...]) -> bool:
@@ -69,7 +68,8 @@ class ResNet18(nn.Module):
     Attributes:
         stride: 8 or 4. The weights are the same for both.
         dtype: The type in which convolutions multiply.
-        axis_name: The mapped axis over which training shares batch statistics.
+        axis_name: The mapped axis over which training shares batch statistics. Training gives
+            each batch's own statistics, and the loop averages them.
     """
 
     stride: int = 8
@@ -77,10 +77,12 @@ class ResNet18(nn.Module):
     axis_name: str | None = None
 
     @nn.compact
-    def __call__(self, x: Float[Array, "B H W 3"], train: bool = False) -> Float[Array, "B h w 256"]:
+    def __call__(
+        self, x: Float[Array, "B H W 3"], train: bool = False
+    ) -> Float[Array, "B h w 256"]:
         def layer(x: Array, conv: str, norm: str, features: int, size: int, stride: int) -> Array:
             x = Conv(features, size, stride, self.dtype, name=conv)(x)
-            return nn.BatchNorm(not train, momentum=MOMENTUM, axis_name=self.axis_name, name=norm)(x)
+            return nn.BatchNorm(not train, momentum=0, axis_name=self.axis_name, name=norm)(x)
 
         x = nn.relu(layer(x, "conv1", "bn1", 64, 7, 2))
         x = _max_pool(x)

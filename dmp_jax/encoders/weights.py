@@ -66,7 +66,9 @@ def _read(path: Path) -> tuple[Architecture, Variables]:
     else:
         header = json.loads(text)
         if header["version"] > FORMAT_VERSION:
-            raise InputError(f"{path} is from a later release (format {header['version']}): upgrade")
+            raise InputError(
+                f"{path} is from a later release (format {header['version']}): upgrade"
+            )
         architecture = Architecture(header["colour"], tuple(header["heads"]))
         variables = traverse_util.unflatten_dict(tensors, sep="/")
 

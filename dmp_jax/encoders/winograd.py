@@ -28,7 +28,9 @@ def _transposed(rows: Sequence[Sequence]) -> list[list]:
 
 def _mix(matrix: Matrix, terms: Sequence[Array]) -> list[Array]:
     """`matrix @ terms`, spelled out so that XLA fuses it into plain additions."""
-    rows = [[t if k == 1 else k * t for k, t in zip(row, terms, strict=True) if k] for row in matrix]
+    rows = [
+        [t if k == 1 else k * t for k, t in zip(row, terms, strict=True) if k] for row in matrix
+    ]
     return [sum(row[1:], row[0]) for row in rows]
 
 

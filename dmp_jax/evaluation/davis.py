@@ -83,7 +83,9 @@ def score(sequence: Sequence, predictions: Path) -> list[ObjectScore]:
         if sequence.binary or (len(ids) == 1 and predicted.max() == VOID):
             predicted = (predicted > 0).view(np.uint8)
         if predicted.max() > len(ids):
-            raise InputError(f"{path} holds id {predicted.max()}, but the last object is {len(ids)}")
+            raise InputError(
+                f"{path} holds id {predicted.max()}, but the last object is {len(ids)}"
+            )
         scores[:, :, t] = [j_and_f(predicted == i, truth == i) for i in ids]
     return [
         ObjectScore(f"{sequence.name}_{i}", summarise(j), summarise(f))
@@ -111,7 +113,7 @@ def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> None:
 
     totals = overall(scores)
     rows = [(text(s.name), f"{s.j.mean:.3f}", f"{s.f.mean:.3f}") for s in scores]
-    tables = (
+    tables: tuple[list[tuple[str, ...]], ...] = (
         [tuple(totals), tuple(f"{value:.3f}" for value in totals.values())],
         [("Sequence", "J-Mean", "F-Mean"), *rows],
     )

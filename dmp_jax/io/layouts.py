@@ -56,7 +56,8 @@ def youtube_vos(root: Path) -> dict[str, list[Sequence]]:
     splits = {}
     for folder in (root / split for split in ("train", "valid", "test")):
         if (folder / "meta.json").is_file():
-            names = sorted(json.loads((folder / "meta.json").read_bytes())["videos"])
+            listed = json.loads((folder / "meta.json").read_bytes())["videos"]
+            names = sorted({*listed, *(p.name for p in folder.glob("JPEGImages/[!.]*/"))})
             splits[folder.name] = [
                 Sequence(n, folder / "JPEGImages" / n, folder / "Annotations" / n) for n in names
             ]

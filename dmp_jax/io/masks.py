@@ -20,6 +20,7 @@ PALETTE = (_BITS << np.array([[7], [6], [5]])).sum(1).astype(np.uint8)
 _MAX_PLAIN_ID = 63  # In a grey mask, brighter values than this may be soft edges.
 _SAME_COLOUR = 24  # How far a colour may be from a mix of two others and still count as one.
 _SAME_IN_JPEG = 64
+_JPEG_NOISE = 4
 _SPECK = 8  # Pixels. Fewer of one colour are an artefact where three colours meet.
 
 
@@ -34,7 +35,9 @@ def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "
     """`mask` as uint8, if it marks at least one object in a frame of `size`."""
     mask = np.asarray(mask)
     if mask.ndim != 2 or mask.dtype.kind not in "biu":
-        raise InputError(f"a mask must hold integer ids of shape (H, W), not {mask.dtype} {mask.shape}")
+        raise InputError(
+            f"a mask must hold integer ids of shape (H, W), not {mask.dtype} {mask.shape}"
+        )
     if mask.shape != size:
         raise InputError(f"the mask is {size_of(mask.shape)}, but the frames are {size_of(size)}")
     if not mask.any():
@@ -42,7 +45,7 @@ def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "
     if mask.min() < 0 or mask.max() > 255:
         raise InputError(f"ids must lie between 0 and 255, not {mask.min()} to {mask.max()}")
     mask = mask.astype(np.uint8)
-    check_limits(size, np.count_nonzero(np.bincount(mask.ravel())[1:]))
+    check_limits(size, len(np.flatnonzero(np.bincount(mask.ravel())[1:])))
     return mask
 
 
@@ -86,10 +89,14 @@ def read_mask(path: str | Path) -> UInt8[np.ndarray, "H W"]:
     if alpha.min() < alpha.max() / 2:
         opaque = alpha > alpha.max() / 2
         rgb = rgb * opaque[..., None]
-        if _flat(_codes(rgb))[opaque].mean() < 0.5 or not rgb.any():
+        if _flat(rgb)[opaque].mean() < 0.5 or not rgb.any():
             return opaque.astype(np.uint8)  # A cut-out of a picture, or black paint.
     grey = rgb[..., 0]
-    if not lossy and (rgb == rgb[..., :1]).all() and ((grey <= _MAX_PLAIN_ID) | (grey == VOID)).all():
+    if (
+        not lossy
+        and (rgb == rgb[..., :1]).all()
+        and ((grey <= _MAX_PLAIN_ID) | (grey == VOID)).all()
+    ):
         return _without_void(grey.copy())
     return _from_colours(rgb, lossy, path)
 
@@ -113,13 +120,10 @@ def _without_void(ids: UInt8[np.ndarray, "H W"]) -> UInt8[np.ndarray, "H W"]:
     return ids if ids.any() else void.astype(np.uint8)
 
 
-def _codes(rgb: UInt8[np.ndarray, "... 3"]) -> Int[np.ndarray, "..."]:
-    return rgb @ np.array([1 << 16, 1 << 8, 1], np.int32)
-
-
-def _flat(codes: Int[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
-    """Pixels whose eight neighbours all have their colour."""
-    return cv2.morphologyEx(codes.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((3, 3))) == 0
+def _flat(image: UInt8[np.ndarray, "H W *C"], noise: int = 0) -> Bool[np.ndarray, "H W"]:
+    """Pixels whose eight neighbours all have their colour, to within `noise`."""
+    spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return np.atleast_3d(spread).max(-1) <= noise
 
 
 def _distance_to_mixes(colours: Int[np.ndarray, "N 3"], paints: list[np.ndarray]) -> np.ndarray:
@@ -127,23 +131,26 @@ def _distance_to_mixes(colours: Int[np.ndarray, "N 3"], paints: list[np.ndarray]
     nearest = np.full(len(colours), np.inf)
     for a, b in itertools.combinations_with_replacement(paints, 2):
         share = np.clip((colours - a) @ (b - a) / max((b - a) @ (b - a), 1), 0, 1)
-        nearest = np.minimum(nearest, np.linalg.norm(colours - a - share[:, None] * (b - a), axis=1))
+        nearest = np.minimum(
+            nearest, np.linalg.norm(colours - a - share[:, None] * (b - a), axis=1)
+        )
     return nearest
 
 
 def _paints(rgb: UInt8[np.ndarray, "H W 3"], lossy: bool, path: Path) -> list[np.ndarray]:
     """The colours that were painted, black first, without the mixes at their edges."""
-    codes = _codes(rgb)
+    codes = rgb @ np.array([1 << 16, 1 << 8, 1], np.int32)
     _, first, index, counts = np.unique(codes, True, True, True)
     colours = rgb.reshape(-1, 3)[first].astype(int)
-    flat = np.bincount(index[_flat(codes)], minlength=len(colours))
-    if flat.sum() < 0.3 * codes.size:
+    flat = np.bincount(index[_flat(rgb, _JPEG_NOISE * lossy)], minlength=len(colours))
+    black = colours.max(1) <= _SAME_COLOUR
+    if max(flat.sum(), counts[black].sum()) < 0.3 * codes.size:
         raise InputError(f"{path} looks like a picture, not a mask: it has no flat colours")
-    if colours[0].max() > _SAME_COLOUR:
+    if not black[0]:
         raise InputError(f"{path} has no background: make that black or transparent")
 
     paints = [colours[0]]
-    solid = np.flatnonzero(flat >= (0.25 if lossy else 0.5) * counts)
+    solid = np.flatnonzero(flat >= (1 if lossy else counts / 2))
     for colour in colours[solid[np.argsort(-flat[solid])]]:
         if np.linalg.norm(colour - paints, axis=1).min() > (_SAME_IN_JPEG if lossy else 0):
             paints.append(colour)

@@ -13,7 +13,9 @@ UNFINISHED = "unfinished"
 _MARK = ".dmp-unfinished"
 
 
-def check_free(out: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+def check_free(
+    out: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[Path] = ()
+) -> None:
     """Refuses `out` if writing `names` there would replace an input, or results not given up."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, not a folder")

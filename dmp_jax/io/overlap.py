@@ -23,7 +23,7 @@ def read_ahead(items: Iterable[T]) -> Iterator[T]:
 
 @contextlib.contextmanager
 def write_behind(write: Callable[..., Any]) -> Iterator[Callable[..., None]]:
-    """Gives a stand-in for `write` that runs it in another thread, in order, and raises its errors."""
+    """Gives a stand-in that runs `write` in another thread, in order, and raises its errors."""
     pending: collections.deque[Future] = collections.deque()
 
     def submit(*args: Any) -> None:

@@ -1,10 +1,10 @@
-"""A folder or file that may be remote (`gs://...`), with a local mirror for libraries to work in."""
+"""A folder or file that may be remote (`gs://...`), with a local mirror to work in."""
 
+import atexit
 import os
 import posixpath
 import shutil
 import tempfile
-import weakref
 from pathlib import Path
 
 import fsspec
@@ -32,7 +32,7 @@ class Store:
         except (ImportError, ValueError) as error:
             raise InputError(f"cannot open {self.url}: {first_line(error)}") from error
         scratch = tempfile.mkdtemp(prefix="dmp-")
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
         self.mirror = Path(scratch, posixpath.basename(self._root.rstrip("/")))
 
     def _path(self, name: str) -> str:

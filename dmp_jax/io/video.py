@@ -5,33 +5,14 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
-import av
-import cv2
-import natsort
 import numpy as np
 from jaxtyping import UInt8
 
 from dmp_jax.errors import InputError, size_of
+from dmp_jax.io.frames import Frame, decode_image, list_images
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm"})
 FOLDER_RATE = Fraction(24)
-
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-
-
-class Frame(NamedTuple):
-    """One picture, with its number in the source, its name for outputs and its time in seconds.
-
-    `aspect` is a pixel's width over its height.
-    """
-
-    number: int
-    name: str
-    time: Fraction
-    rgb: UInt8[np.ndarray, "H W 3"]
-    aspect: Fraction = Fraction(1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,54 +49,14 @@ class Video:
 
     def _from_folder(self, start: int, end: int | None) -> Iterator[Frame]:
         for number, path in enumerate(self.images[start:end], start):
-            yield Frame(number, path.stem, number / self.rate, decode_image(path.read_bytes(), path))
+            yield Frame(
+                number, path.stem, number / self.rate, decode_image(path.read_bytes(), path)
+            )
 
     def _from_file(self, start: int, end: int | None) -> Iterator[Frame]:
-        number = -1
-        try:
-            with _container(self.path) as container:
-                stream = _picture_stream(container, self.path)
-                aspect = stream.sample_aspect_ratio or Fraction(1)
-                for number, picture in enumerate(itertools.islice(container.decode(stream), end)):
-                    if number < start:
-                        continue
-                    time = number / self.rate if picture.pts is None else picture.pts * self.tick
-                    turns = round(picture.rotation / 90)
-                    rgb = np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), turns))
-                    yield Frame(number, f"{number:05d}", time, rgb, aspect ** (-1 if turns % 2 else 1))
-        except av.FFmpegError as error:
-            raise InputError(
-                f"{self.path} is damaged at frame {number + 1}: {error.strerror}"
-            ) from error
+        from dmp_jax.io import container
 
-
-def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
-    """Decodes any common image format to upright 8-bit RGB; `name` is for the error message."""
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
-    if image is None:
-        raise InputError(f"{name} is not a readable image")
-    return image
-
-
-def list_images(folder: Path) -> tuple[Path, ...]:
-    """A folder's images in natural order (2 before 10), without hidden files."""
-    paths = (p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES)
-    visible = (p for p in paths if not p.name.startswith(".") and p.is_file())
-    return tuple(natsort.natsorted(visible, key=lambda path: path.stem, alg=natsort.IGNORECASE))
-
-
-def _container(path: Path) -> av.container.InputContainer:
-    # An absolute path cannot be taken for a URL, and a playlist may name local files only.
-    return av.open(
-        str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-    )
-
-
-def _picture_stream(container: av.container.InputContainer, path: Path) -> av.VideoStream:
-    stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream):
-        raise InputError(f"{path} has no video stream")
-    return stream
+        return container.decode(self.path, self.rate, self.tick, start, end)
 
 
 def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
@@ -133,13 +74,9 @@ def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
         raise InputError(f"{path} does not exist")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty")
-    try:
-        with _container(path) as container:
-            stream = _picture_stream(container, path)
-            rate = stream.average_rate or stream.guessed_rate or FOLDER_RATE
-            return Video(path, rate, stream.time_base or 1 / rate, stream.frames or None)
-    except av.FFmpegError as error:
-        raise InputError(f"{path} is not a readable video: {error.strerror}") from error
+    from dmp_jax.io import container
+
+    return Video(path, *container.read_header(path, folder_rate))
 
 
 def read_frames(path: str | Path) -> Iterator[UInt8[np.ndarray, "H W 3"]]:

@@ -1,4 +1,4 @@
-"""Training settings. The defaults are the recipe of the shipped `distilled` weights."""
+"""Training settings. `launch/*.flags` holds the recipes that differ from the defaults."""
 
 import dataclasses
 

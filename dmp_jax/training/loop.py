@@ -127,7 +127,7 @@ def train(
         due = time.monotonic() + 60 * config.save_minutes
         for number, batch in zip(range(start + 1, config.steps + 1), batches(start), strict=False):
             flags = [stop_requested.is_set(), leader and time.monotonic() >= due]
-            flags_by_device = np.tile(np.int32(flags), (jax.local_device_count(), 1))
+            flags_by_device = np.tile(np.array(flags, np.int32), (jax.local_device_count(), 1))
             state, report, pictures = step(state, frozen, shard(batch), flags_by_device)
             unread.append((number, report))
             # Reading the step before this one keeps the devices busy while the host works.

@@ -11,12 +11,13 @@ from jaxtyping import Array, Float, Int, UInt8
 from dmp_jax.training.config import LoopConfig
 
 AXIS = "devices"
+_STATISTICS_RATE = 0.03
 Batch = dict[str, Any]
 Tree = Any
 
 
 class Outcome(NamedTuple):
-    """A task's loss on one device's examples, with what came of computing it."""
+    """A task's loss on one device's examples, with this batch's own statistics."""
 
     loss: Float[Array, ""]
     batch_stats: Tree
@@ -89,7 +90,9 @@ def initial_state(task: Task, optimiser: optax.GradientTransformation, seed: int
     """The state at step 0."""
     variables = task.init(jax.random.key(seed))
     params = variables["params"]
-    return TrainState(jnp.int32(0), params, variables.get("batch_stats", {}), optimiser.init(params))
+    return TrainState(
+        jnp.int32(0), params, variables.get("batch_stats", {}), optimiser.init(params)
+    )
 
 
 def make_step(task: Task, optimiser: optax.GradientTransformation, seed: int) -> Callable:
@@ -110,11 +113,16 @@ def make_step(task: Task, optimiser: optax.GradientTransformation, seed: int) ->
             return outcome.loss, outcome
 
         gradients, outcome = jax.grad(objective, has_aux=True)(state.params)
-        gradients, metrics = jax.lax.pmean((gradients, {"loss": outcome.loss, **outcome.metrics}), AXIS)
+        gradients, metrics = jax.lax.pmean(
+            (gradients, {"loss": outcome.loss, **outcome.metrics}), AXIS
+        )
         updates, optimiser_state = optimiser.update(gradients, state.optimiser, state.params)
         params = optax.apply_updates(state.params, updates)
         metrics["gradient_norm"] = optax.tree.norm(gradients)
-        state = TrainState(state.step + 1, params, outcome.batch_stats, optimiser_state)
+        # A plain mean at first, so that even a short run ends with usable statistics.
+        rate = jnp.maximum(1 / (state.step + 1), _STATISTICS_RATE)
+        statistics = optax.incremental_update(outcome.batch_stats, state.batch_stats, rate)
+        state = TrainState(state.step + 1, params, statistics, optimiser_state)
         return state, Report(metrics, jax.lax.psum(flags, AXIS)), outcome.pictures
 
     return jax.pmap(
@@ -128,8 +136,6 @@ def shard(batch: Batch) -> Batch:
 
 
 def replicate(tree: Tree) -> Tree:
-    """Puts a copy on each local device, laid out as the step returns it, so that it compiles once."""
-    spread = jax.pmap(
-        lambda tree, _: tree, AXIS, in_axes=(None, 0), out_axes=None
-    )
+    """Puts a copy on each local device, laid out as the step returns it, so it compiles once."""
+    spread = jax.pmap(lambda tree, _: tree, AXIS, in_axes=(None, 0), out_axes=None)
     return spread(tree, jnp.zeros(jax.local_device_count()))

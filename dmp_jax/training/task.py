@@ -63,8 +63,12 @@ class ReconstructionTask:
             variables, flat(frames), flat(batch["gains"]), train=True, mutable="batch_stats"
         )
         lab = to_lab(frames)
-        chroma = jnp.where(batch["hidden"].reshape(-1, 1, 1, 1, 1) == 1, lab[..., 1:2], lab[..., 2:])
-        copied = jax.vmap(partial(losses.reconstruct_chroma, self.matching))(clips(heads[0]), chroma)
+        chroma = jnp.where(
+            batch["hidden"].reshape(-1, 1, 1, 1, 1) == 1, lab[..., 1:2], lab[..., 2:]
+        )
+        copied = jax.vmap(partial(losses.reconstruct_chroma, self.matching))(
+            clips(heads[0]), chroma
+        )
         errors = jax.vmap(losses.chroma_loss)(copied, chroma[:, -1])
         total = jnp.mean(errors * batch["weight"]) / (1 - self.config.full_colour)
         metrics = {"reconstruction": total}

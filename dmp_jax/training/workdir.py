@@ -71,7 +71,9 @@ class Workdir:
         name = f"checkpoints/{self.store.read(_LATEST).decode().strip()}"
         target = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
         try:
-            return self._checkpointer.restore(self.store.pull(name), ocp.args.StandardRestore(target))
+            return self._checkpointer.restore(
+                self.store.pull(name), ocp.args.StandardRestore(target)
+            )
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare ones too.
             raise InputError(f"cannot read {self.store.join(name)}: {first_line(error)}") from error
 
@@ -105,7 +107,11 @@ def claim(url: str) -> Iterator[Workdir]:
     with contextlib.ExitStack() as stack:
         if jax.process_index() == 0:
             names = set(store.children())
-            if names - {_LOCK} and not names & {_OWNER, _SETTINGS} and any(n[0] != "." for n in names):
+            if (
+                names - {_LOCK}
+                and not names & {_OWNER, _SETTINGS}
+                and any(n[0] != "." for n in names)
+            ):
                 raise InputError(f"{url} is not empty and is not a workdir: choose a new folder")
             store.mirror.mkdir(parents=True, exist_ok=True)
             try:

@@ -1,0 +1,78 @@
+"""Video files, through PyAV. Import this only where one is read or written."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from dmp_jax.errors import InputError
+from dmp_jax.io.frames import Frame
+
+
+@contextlib.contextmanager
+def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    # An absolute path cannot be taken for a URL, and a playlist may name local files only.
+    options = {"protocol_whitelist": "file"}
+    try:
+        with av.open(str(path.resolve()), options=options, metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise InputError(f"{path} has no video stream")
+            yield container, container.streams.video[0]
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is not a readable video: {error.strerror}") from error
+
+
+def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, int | None]:
+    """The frame rate, the unit of time and, if the header has it, the number of frames."""
+    with _picture_stream(path) as (_, stream):
+        rate = stream.average_rate or stream.guessed_rate or usual_rate
+        return rate, stream.time_base or 1 / rate, stream.frames or None
+
+
+def decode(
+    path: Path, rate: Fraction, tick: Fraction, start: int, end: int | None
+) -> Iterator[Frame]:
+    """Frames `start` to `end`, turned as a player would turn them."""
+    with _picture_stream(path) as (container, stream):
+        aspect = stream.sample_aspect_ratio or Fraction(1)
+        for number, picture in itertools.islice(enumerate(container.decode(stream)), start, end):
+            time = number / rate if picture.pts is None else picture.pts * tick
+            turns = round(picture.rotation / 90)
+            rgb = np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), turns))
+            yield Frame(number, f"{number:05d}", time, rgb, 1 / aspect if turns % 2 else aspect)
+
+
+class VideoWriter:
+    """An H.264 MP4 whose frames keep their times, counted from the first. Closing finishes it."""
+
+    def __init__(self, path: Path, first: Frame, rate: Fraction, tick: Fraction) -> None:
+        self._container = av.open(str(path.resolve()), "w", "mp4", {"movflags": "faststart"})
+        # Without B-frames, the file's duration stays right when frames come at uneven times.
+        options = {"preset": "superfast", "crf": "21", "bf": "0"}
+        self._stream = self._container.add_stream("libx264", rate.limit_denominator(65535), options)
+        # Players want 4:2:0, which needs even sides.
+        self._stream.height, self._stream.width = (n + n % 2 for n in first.rgb.shape[:2])
+        codec = self._stream.codec_context
+        codec.pix_fmt, codec.time_base, codec.sample_aspect_ratio = "yuv420p", tick, first.aspect
+        codec.colorspace, codec.color_range = 6, 1  # BT.601, limited range: what OpenCV gives.
+        self._origin, self._tick, self._last = first.time, tick, -1
+
+    def write(self, rgb: UInt8[np.ndarray, "H W 3"], time: Fraction) -> None:
+        """Appends a frame that is shown at `time`, in the source's seconds."""
+        rgb = cv2.copyMakeBorder(rgb, 0, len(rgb) % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+        planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        picture = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        self._last = max(self._last + 1, round((time - self._origin) / self._tick))
+        picture.pts, picture.time_base = self._last, self._tick
+        self._container.mux(self._stream.encode(picture))
+
+    def close(self) -> None:
+        """Writes the frames that the encoder still holds, and the index."""
+        with self._container:
+            self._container.mux(self._stream.encode())

@@ -1,0 +1,48 @@
+"""A frame, and the still images that frames are read from."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from dmp_jax.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm"})
+
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+class Frame(NamedTuple):
+    """One picture, with its number in the source, its name for outputs and its time in seconds.
+
+    `aspect` is a pixel's width over its height.
+    """
+
+    number: int
+    name: str
+    time: Fraction
+    rgb: UInt8[np.ndarray, "H W 3"]
+    aspect: Fraction = Fraction(1)
+
+
+def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
+    """Decodes any common image format to upright 8-bit RGB; `name` is for the error message."""
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
+    if image is None:
+        raise InputError(f"{name} is not a readable image")
+    return image
+
+
+def list_images(folder: Path) -> tuple[Path, ...]:
+    """A folder's images in natural order (2 before 10), without hidden files."""
+
+    def order(path: Path) -> tuple:
+        parts = re.split(r"([0-9]+)", path.stem.casefold())
+        return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+    paths = (p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES)
+    return tuple(sorted((p for p in paths if p.name[0] != "." and not p.is_dir()), key=order))

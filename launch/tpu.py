@@ -1,0 +1,136 @@
+"""Runs a training command on a Cloud TPU slice: `python launch/tpu.py --help`."""
+
+import re
+import sys
+import time
+from collections.abc import Callable
+
+import tpu_job
+from absl import flags
+from tpu_slice import GcloudError, Slice
+
+from dmp_jax.cli.cluster import STOPPED
+from dmp_jax.cli.dispatch import Command, dispatch, require
+from dmp_jax.errors import InputError
+
+_PATIENCE = 10  # Polls in a row that may fail before the launcher gives up.
+
+
+def _define(values: flags.FlagValues) -> None:
+    for name, default, meaning in (
+        ("name", "dmp", "The slice's name."),
+        ("zone", None, "Its zone, such as us-east5-b."),
+        ("project", None, "Its project, if not gcloud's default."),
+        ("accelerator", None, "Its type, such as v6e-16."),
+        ("runtime", None, "Its software version, if not the usual one for the type."),
+        ("worker", "0", "The host whose log is shown."),
+    ):
+        flags.DEFINE_string(name, default, meaning, flag_values=values)
+    for name, meaning in (
+        ("spot", "Ask for cheaper hosts that can be preempted."),
+        ("keep", "Leave the slice running afterwards."),
+        ("dry_run", "Print the gcloud commands and run none."),
+    ):
+        flags.DEFINE_bool(name, False, meaning, flag_values=values)
+    flags.DEFINE_integer("restarts", 20, "How often to resume.", 0, flag_values=values)
+    flags.DEFINE_float("poll_seconds", 30, "Time between looks at the job.", 0, flag_values=values)
+
+
+def _slice(values: flags.FlagValues) -> Slice:
+    require(values, "zone")
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", values.name):
+        raise InputError(f"--name takes lower-case letters, digits and hyphens: {values.name!r}")
+    return Slice(values.name, values.zone, values.project, values.dry_run, values.poll_seconds)
+
+
+def _create(values: flags.FlagValues, hosts: Slice | None = None) -> None:
+    require(values, "accelerator")
+    (hosts or _slice(values)).acquire(values.accelerator, values.runtime, values.spot)
+
+
+def _watch(hosts: Slice, worker: str) -> bool:
+    """Shows the log until the job ends. True if it finished, False if it should be resumed."""
+    shown: list[str] = []
+    failures, crashed = 0, False
+    while True:
+        time.sleep(hosts.poll_seconds)
+        try:
+            if hosts.state() != "ACTIVE":
+                return False
+            statuses = set(tpu_job.statuses(hosts))
+            lines = tpu_job.log(hosts, worker).splitlines()
+        except GcloudError:
+            failures += 1
+            if failures == _PATIENCE:
+                raise
+            continue
+        failures = 0
+        print(*(f"{line}\n" for line in lines if line not in shown), sep="", end="", flush=True)
+        shown = lines
+        if statuses == {"0"}:
+            return True
+        if statuses & {str(STOPPED), "none"} and ("none" in statuses or "running" not in statuses):
+            return False
+        errors = statuses - {"running", "0", str(STOPPED)}
+        if errors and crashed:
+            ends = " ".join(tpu_job.log(hosts, "all").split())[-300:]
+            raise InputError(f"the job failed with status {', '.join(sorted(errors))}: {ends}")
+        crashed = bool(errors)  # Look once more: a preemption first shows as a crash of the peers.
+
+
+def _attempt(values: flags.FlagValues, hosts: Slice, command: list[str], first: bool) -> bool:
+    _create(values, hosts)
+    try:
+        if first and "running" in tpu_job.statuses(hosts):
+            raise InputError(f"{hosts.name} is already running a job: see `logs`, or `delete` it")
+        tpu_job.stop(hosts)
+        tpu_job.install(hosts)
+        tpu_job.start(hosts, command)
+    except GcloudError:
+        if hosts.state() == "ACTIVE":
+            raise
+        return False
+    return hosts.dry_run or _watch(hosts, values.worker)
+
+
+def _run(values: flags.FlagValues, command: list[str]) -> None:
+    if not re.search(r"\0--workdir[=\0]\w+://", "\0".join(command)):
+        raise InputError("give the job after --, with a gs:// --workdir: the hosts' disks are lost")
+    hosts = _slice(values)
+    try:
+        for attempt in range(values.restarts + 1):
+            if attempt:
+                print(f"{hosts.name}: interrupted; resuming ({attempt})", flush=True)
+            if _attempt(values, hosts, [*command, "--distributed"], not attempt):
+                return
+        raise InputError(f"the job was interrupted {values.restarts + 1} times; run this again")
+    finally:
+        if hosts.requested and not values.keep:
+            if hosts.dry_run or hosts.state():
+                hosts.delete()
+        elif hosts.state():
+            print(f"{hosts.name} is still billed: `delete` releases it", file=sys.stderr)
+
+
+def _command(summary: str, usage: str, run: Callable, forwards: bool = False) -> Command:
+    return Command(summary, f"{usage} --zone ZONE", _define, run, forwards=forwards)
+
+
+COMMANDS = {
+    "run": _command(
+        "Get a slice, install, run the job after --, resume it if preempted, delete the slice.",
+        "run --accelerator TYPE",
+        _run,
+        forwards=True,
+    ),
+    "create": _command(
+        "Only get a slice; `run` will leave it.", "create --accelerator TYPE", _create
+    ),
+    "logs": _command(
+        "Show a host's log.", "logs", lambda v: print(tpu_job.log(_slice(v), v.worker))
+    ),
+    "delete": _command("Release the slice.", "delete", lambda v: _slice(v).delete()),
+}
+
+if __name__ == "__main__":
+    sys.exit(dispatch("tpu.py", "Runs training on a Cloud TPU slice.", COMMANDS, sys.argv[1:]))

@@ -1,0 +1,159 @@
+import csv
+import http.server
+import os
+import re
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dmp_jax.io.masks import read_ids, write_mask
+from dmp_jax.io.video import open_video
+from tests.support import SMALL_FLAGS, iou, scene, write_frames, write_video
+
+FRAMES, TRUTH = scene(6)
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "clip.mp4", FRAMES, [0, 40, 80, 200, 240, 500])
+    write_mask(tmp_path / "mask.png", TRUTH[0] * 3)
+    return ["track", "clip.mp4", "--mask", "mask.png", "--out", "out", *SMALL_FLAGS]
+
+
+def listing(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_a_video_gives_masks_an_overlay_and_a_table(dmp, job, tmp_path):
+    status, _, err = dmp(*job)
+    assert status == 0 and "preset fast on" in err and "6/6" in err
+    out = tmp_path / "out"
+    assert listing(out) == ["masks", "objects.csv", "overlay.mp4"]
+    assert listing(out / "masks") == [f"{t:05d}.png" for t in range(6)]
+    last = read_ids(out / "masks/00005.png")
+    assert Image.open(out / "masks/00005.png").mode == "P" and iou(last == 6, TRUTH[5] == 2) > 0.75
+
+    header, *rows = csv.reader((out / "objects.csv").read_text().splitlines())
+    assert ",".join(header) == "frame,id,x0,y0,x1,y1,area,confidence" and len(rows) == 12
+    y, x = np.nonzero(last == 6)
+    assert list(map(int, rows[-1][:7])) == [5, 6, x.min(), y.min(), x.max(), y.max(), len(x)]
+
+    overlay = list(open_video(out / "overlay.mp4").frames())
+    assert [frame.time * 1000 for frame in overlay] == [0, 40, 80, 200, 240, 500]
+    change = abs(overlay[5].rgb.astype(int) - FRAMES[5]).mean(-1)
+    assert change[last > 0].mean() > 3 * change[last == 0].mean()
+
+
+def test_a_range_of_a_folder_keeps_its_names(dmp, job, tmp_path):
+    for path in write_frames(tmp_path / "frames", FRAMES).glob("0*"):
+        path.rename(path.with_stem(f"cam_{int(path.stem) + 7}"))
+    write_mask(tmp_path / "mask.png", TRUTH[2])
+    assert dmp("track", "frames", *job[2:], "--start", 2, "--end", 5)[0] == 0
+    assert listing(tmp_path / "out/masks") == ["cam_10.png", "cam_11.png", "cam_9.png"]
+    assert (tmp_path / "out/objects.csv").read_text().splitlines()[1].startswith("2,1,")
+
+
+def test_results_are_replaced_only_on_request_and_never_mixed(dmp, refused, job, tmp_path):
+    dmp(*job)
+    (tmp_path / "out/notes.txt").write_text("mine")
+    refused("--overwrite", *job)
+    refused("would replace", *job, "--overwrite", "--mask", "out/masks/00000.png")
+    refused("does not exist", *job, "--overwrite", "--mask", "gone.png")
+    assert len(listing(tmp_path / "out/masks")) == 6
+    assert dmp(*job, "--overwrite", "--end", 2)[0] == 0
+    assert len(listing(tmp_path / "out/masks")) == 2 and (tmp_path / "out/notes.txt").exists()
+
+
+def test_a_bad_frame_leaves_what_was_done(dmp, job, tmp_path):
+    (write_frames(tmp_path / "frames", FRAMES) / "00004.png").write_text("junk")
+    status, _, err = dmp("track", "frames", *job[2:])
+    assert status == 1
+    assert re.search(r"00004\.png is not a readable image; .*unfinished$", err.splitlines()[-1])
+    assert listing(tmp_path / "out") == ["unfinished"]
+    assert len(list(open_video(tmp_path / "out/unfinished/overlay.mp4").frames())) == 4
+
+
+def test_bad_input_gets_one_line_and_writes_nothing(refused, job, tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "junk.mp4").write_text("not a video")
+    (tmp_path / "nothing").mkdir()
+    write_mask(tmp_path / "small.png", TRUTH[0, ::2, ::2])
+    write_mask(tmp_path / "blank.png", TRUTH[0] * 0)
+    for video, cause in (
+        ("gone.mp4", "gone.mp4 does not exist"),
+        ("empty.mp4", "is empty"),
+        ("junk.mp4", "not a readable video"),
+        ("nothing", "holds no images"),
+    ):
+        refused(cause, "track", video, *job[2:])
+    for flags, cause in (
+        ("--mask=small.png", "the mask is 128x72, but the frames are 256x144"),
+        ("--mask=blank.png", "marks no object"),
+        ("--mask=junk.mp4", "not a readable mask"),
+        ("--start=6", "has no frame 6"),
+        ("--start=3 --end=3", "must be greater"),
+        ("--preset=best", "preset"),
+        ("--temperature=0", "temperature must be at least"),
+        ("--eviction=random", "one of fifo, fid"),
+        ("--weights=junk.mp4", "cannot read the weights"),
+        ("--out=mask.png", "is a file"),
+        ("--colour", "colour"),
+        ("extra", "unexpected 'extra'"),
+    ):
+        refused(cause, *job, *flags.split())
+    refused("--mask is required", "track", "clip.mp4", "--out", "out")
+    refused("unknown command", "follow")
+    assert not (tmp_path / "out").exists()
+
+
+def run_alone(words, **environment):
+    command = [sys.executable, "-m", "dmp_jax", *words]
+    merged = {k: v for k, v in (os.environ | environment).items() if v is not None}
+    return subprocess.run(command, env=merged, capture_output=True, text=True, timeout=300)
+
+
+def test_a_hub_that_does_not_answer_gives_one_line(job, tmp_path):
+    class HangsUp(http.server.BaseHTTPRequestHandler):
+        def handle(self):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), HangsUp) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        done = run_alone(
+            [*job, "--preset=accurate"], HF_ENDPOINT=endpoint, HF_HUB_CACHE=str(tmp_path / "hub")
+        )
+        server.shutdown()
+    assert done.returncode == 1 and not (tmp_path / "out").exists()
+    assert len(done.stderr.splitlines()) == 1 and "model hub" in done.stderr
+
+
+def test_the_next_run_finds_the_step_in_the_persistent_cache_and_needs_no_hub(job, tmp_path):
+    environment = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_COMPILATION_CACHE_DIR": None}
+    environment |= {
+        "JAX_LOG_COMPILES": "1",
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+    }
+    first, second = (run_alone([*job, "--overwrite"], **environment) for _ in range(2))
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert first.stderr.count("Finished XLA compilation of jit(step)") == 1
+    hit = "Persistent compilation cache hit for 'jit_step'"
+    assert hit not in first.stderr and hit in second.stderr
+
+
+def test_help_does_not_import_jax():
+    done = run_alone(["track", "--help"], PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0 and "--mask" in done.stdout
+    assert not re.search(r"\| +(jax|cv2|numpy)$", done.stderr, re.MULTILINE)
+
+
+def test_the_demo_tracks_its_own_clip(dmp, tmp_path):
+    status, out, _ = dmp("demo", "--out", tmp_path, "--frames", 24, "--short_side", 360)
+    assert status == 0 and float(re.search(r"J&F ([\d.]+)", out)[1]) > 75
+    assert len(list(open_video(tmp_path / "overlay.mp4").frames())) == 24

@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from dmp_jax.cli.main import main
+from dmp_jax.encoders import published
+from dmp_jax.errors import InputError
+from tests import support
+
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """One cache for the tests and the processes that they start, apart from the user's."""
+    default = str(tmp_path_factory.getbasetemp().parent / "dmp-xla")
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", default)
+    jax.config.update("jax_compilation_cache_dir", folder)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    path = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return path
+
+
+@pytest.fixture(scope="session")
+def hub():
+    def need(name):
+        try:
+            published.fetch(name, "model.safetensors")
+        except InputError as error:
+            pytest.skip(f"needs the model hub: {error}")
+        return name
+
+    return need
+
+
+@pytest.fixture(scope="session")
+def tiny_dino(tmp_path_factory):
+    return str(support.write_tiny_dino(tmp_path_factory.mktemp("dino")))
+
+
+@pytest.fixture
+def dmp(capsys):
+    """Runs the command in this process; gives its status, its output and its errors."""
+
+    def run(*words):
+        capsys.readouterr()
+        return main([str(word) for word in words]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(dmp):
+    """Asserts a non-zero exit with one line that holds `cause`."""
+
+    def run(cause, *words):
+        status, out, err = dmp(*words)
+        lines = [x for x in err.splitlines() if not x.startswith(("Training on", "Tracking with"))]
+        assert status and not out
+        assert len(lines) == 1 and cause in lines[0], err
+
+    return run
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    """The folder behind a stand-in for gs://, which offers only what an object store does."""
+    return support.mount_bucket(tmp_path / "cloud")

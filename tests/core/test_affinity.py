@@ -1,0 +1,60 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from dmp_jax.config import MIN_TEMPERATURE
+from dmp_jax.core.affinity import References, readout
+from dmp_jax.core.numerics import pack
+from tests.core import reference
+from tests.support import unit_noise
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_matches_the_full_matrix_for_any_grid_and_window(seed):
+    rng = np.random.default_rng(seed)
+    (height, width), slots, radius = rng.integers(1, 19, 2), rng.integers(1, 4), rng.integers(1, 7)
+    query, keys = unit_noise(rng, height, width, 8), unit_noise(rng, slots, height, width, 8)
+    values = rng.random((slots, height, width, 3), np.float32)
+    weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
+    groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
+    options = int(radius), 0.1, groups if seed % 2 else None, 0.4 * (seed % 4 > 1)
+    votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
+        query, keys, values, weight
+    )
+    top, bottom = reference.readout(query, keys, values, weight, *options)
+    np.testing.assert_allclose(votes.mass, bottom, rtol=1e-4)
+    np.testing.assert_allclose(votes.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
+
+
+def test_the_accelerator_path_gives_the_same(monkeypatch):
+    rng = np.random.default_rng(0)
+    query, keys, values = (
+        unit_noise(rng, 9, 11, 8),
+        unit_noise(rng, 2, 9, 11, 8),
+        rng.random((2, 9, 11, 2)),
+    )
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, cpu, default: default(*x))
+    votes = jax.jit(lambda: readout(query, References(keys, values, np.ones((2, 1, 1))), 2, 0.1))()
+    top, bottom = reference.readout(query, keys, values, 1, 2, 0.1)
+    np.testing.assert_allclose(votes.mean(), top / bottom, atol=1e-5)
+
+
+@pytest.mark.parametrize("similarity", [1, 0.05])
+def test_the_lowest_temperature_neither_overflows_nor_vanishes(similarity):
+    keys = jnp.ones((64, 12, 12, 4)) / 2
+    references = References(pack(keys, "bfloat16"), keys[..., :1] * 0.6, jnp.ones((64, 1, 1)))
+    votes = jax.jit(lambda q: readout(q, references, 12, MIN_TEMPERATURE))(similarity * keys[0])
+    np.testing.assert_allclose(votes.mean(), 0.3, rtol=1e-4)
+
+
+def test_memory_is_far_below_a_frame_by_frame_matrix():
+    def array(*shape):
+        return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+    references = References(array(1, 120, 160, 16), array(1, 120, 160, 2), array(1, 1, 1))
+    read = jax.jit(lambda q, r: readout(q, r, 12, 0.05))
+    used = (
+        read.lower(array(120, 160, 16), references).compile().memory_analysis().temp_size_in_bytes
+    )
+    assert used < 4 * (120 * 160) ** 2 / 20

@@ -1,0 +1,62 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+from dmp_jax.encoders import resnet, winograd
+from dmp_jax.encoders.embedder import Architecture, Embedder
+
+
+@pytest.mark.parametrize(
+    ("size", "dtype", "tolerance"),
+    [((6, 8), "float32", 1e-5), ((5, 1), "float32", 1e-5), ((7, 9), "bfloat16", 2e-2)],
+)
+def test_winograd_and_its_gradients_match_the_direct_convolution(size, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    x, kernel, dy = (
+        rng.normal(size=s).astype("f4") for s in ((2, *size, 5), (3, 3, 5, 4), (2, *size, 4))
+    )
+
+    def direct(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "SAME", None, None, layout, precision="highest"
+        )
+
+    def with_gradients(convolve):
+        y, pull = jax.vjp(convolve, x, kernel)
+        return y, *pull(dy)
+
+    fast = jax.jit(lambda: with_gradients(lambda x, k: winograd.convolve(x, k, dtype)))()
+    for got, expected in zip(fast, with_gradients(direct), strict=True):
+        np.testing.assert_allclose(got, expected, atol=tolerance * abs(expected).max())
+
+
+@pytest.mark.parametrize("size", [(8, 6), (7, 9)])
+def test_max_pool_matches_flax(size):
+    x = np.random.default_rng(0).random((2, *size, 3), np.float32)
+    np.testing.assert_array_equal(
+        resnet._max_pool(x), nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    )
+
+
+@pytest.mark.parametrize("stride", [4, 8])
+def test_a_cell_is_centred_on_its_block(stride):
+    """With symmetric, positive kernels, a bright block excites the cells around it evenly."""
+    embedder = Embedder(Architecture("rgb", (4,)), stride, "float32")
+    frame = np.zeros((1, 256, 256, 3), np.uint8)
+    frame[0, 128 : 128 + stride, 128 : 128 + stride] = 255
+    shapes = jax.eval_shape(embedder.init, jax.random.key(0), frame)
+
+    def fill(path, x):
+        value = {"kernel": 1 / np.prod(x.shape[:-1]), "scale": 1, "var": 1}.get(path[-1].key, 0)
+        return np.full(x.shape, value, np.float32)
+
+    variables = jax.tree.map_with_path(fill, shapes)
+    variables["batch_stats"]["trunk"]["bn1"]["mean"] -= 1.9  # Black then sits just under the ReLU.
+    apply = jax.jit(lambda v: embedder.apply(v, frame, capture_intermediates=True)[1])
+    heat = np.asarray(
+        apply(variables)["intermediates"]["trunk"]["__call__"][0][0, 128 // stride, :, 0]
+    )
+    cells = np.arange(128 // stride - 4, 128 // stride + 5)
+    assert abs(np.average(cells, weights=heat[cells] - heat[cells].min()) - 128 // stride) < 0.2
