@@ -16,8 +16,13 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["dmp_jax*", "pathtracker_jax*"]),
-    package_data={"dmp_jax": ["py.typed", "weights/*"]},
-    entry_points={"console_scripts": ["dmp = dmp_jax.cli.main:main"]},
+    package_data={"dmp_jax": ["py.typed", "weights/*"], "pathtracker_jax": ["py.typed"]},
+    entry_points={
+        "console_scripts": [
+            "dmp = dmp_jax.cli.main:main",
+            "pathtracker = pathtracker_jax.cli.main:main",
+        ]
+    },
     install_requires=[
         "absl-py>=2.1",
         "av>=15",

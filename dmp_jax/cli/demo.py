@@ -23,13 +23,13 @@ def _run(values: flags.FlagValues) -> None:
     from dmp_jax.io.masks import write_mask
     from dmp_jax.pipeline import track_video
 
-    out, names = Path(values.out), ("frames", "truth", *results.NAMES)
+    out, names = Path(values.out), ("demo_clip", *results.NAMES)
     outputs.check_free(out, names, values.overwrite)
     tracker = options.make_tracker(values)
     with outputs.staged(out, names, values.overwrite) as folder:
         options.announce(values)
-        frames, truth = folder / "frames", folder / "truth"
-        frames.mkdir()
+        frames, truth = folder / "demo_clip/frames", folder / "demo_clip/masks"
+        frames.mkdir(parents=True)
         truth.mkdir()
         for number, (rgb, mask) in enumerate(demo.render(values.frames)):
             Image.fromarray(rgb).save(frames / f"{number:05d}.jpg", quality=95)

@@ -95,26 +95,25 @@ class VideoBuilder(tfds.core.GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Iterator]:
         splits = self.find(Path(dl_manager.manual_dir))
-        self.info.metadata.update(source=fingerprint(splits), skipped={})
-        return {split: self._generate_examples(sequences) for split, sequences in splits.items()}
+        self.info.metadata.update(source=fingerprint(splits), skipped={}, lengths={})
+        return {split: self._generate_examples(split, splits[split]) for split in splits}
 
-    def _generate_examples(self, sequences: list[Sequence]) -> Iterator[tuple[str, Example]]:
-        empty = True
+    def _generate_examples(
+        self, split: str, sequences: list[Sequence]
+    ) -> Iterator[tuple[str, Example]]:
+        lengths = self.info.metadata["lengths"][split] = []
         for sequence in sequences:
+            name = sequence.name.encode(errors="replace")
             try:
-                for part, example in enumerate(
-                    self.read(sequence, open_video(sequence.video, self.RATE))
-                ):
-                    empty = False
-                    yield (
-                        f"{sequence.name!a}#{part}",
-                        {"name": sequence.name.encode(errors="replace"), **example},
-                    )
+                examples = self.read(sequence, open_video(sequence.video, self.RATE))
+                for part, example in enumerate(examples):
+                    lengths.append(len(example["frames"]))
+                    yield f"{sequence.name!a}#{part}", {"name": name, **example}
             except (InputError, OSError) as error:
                 logging.warning("Skipped %s: %s", sequence.name, first_line(error))
                 self.info.metadata["skipped"][sequence.name] = first_line(error)
-        if empty:
-            raise InputError(f"none of the {len(sequences)} videos of a split is usable")
+        if not lengths:
+            raise InputError(f"none of the {len(sequences)} videos of split {split} is usable")
 
 
 class VideoFolder(VideoBuilder):

@@ -4,13 +4,10 @@ import sys
 from functools import partial
 from typing import Any
 
-import jax
-from jax.experimental import multihost_utils
-
 from dmp_jax.data import catalogue, clips, loader
 from dmp_jax.errors import InputError
 from dmp_jax.io.store import Store
-from dmp_jax.training import loop
+from dmp_jax.training import hosts, loop
 from dmp_jax.training.config import LoopConfig, TaskConfig
 from dmp_jax.training.task import ReconstructionTask
 from dmp_jax.training.workdir import claim
@@ -41,13 +38,18 @@ def train_encoder(
     with claim(workdir_url) as workdir:
         data = Store(workdir.store.join("data") if videos else data_dir)
         if videos:
-            if jax.process_index() == 0:
-                catalogue.build(dataset, Store(videos), data)
-            multihost_utils.sync_global_devices("built")
+            hosts.on_leader(lambda: catalogue.build(dataset, Store(videos), data))
         builder = catalogue.open_dataset(dataset, data)
         print(catalogue.describe(builder), file=sys.stderr)
         if "train" not in builder.info.splits:
             raise InputError(f"{dataset} in {data.url} has no train split")
+        lengths = builder.info.metadata["lengths"]["train"]
+        short = sum(length <= task_config.references for length in lengths)
+        need = f"the {task_config.references + 1} frames of a sample"
+        if short == len(lengths):
+            raise InputError(f"no clip has {need}: lower --references")
+        if short:
+            print(f"{short} clips lack {need}, and are not reconstructed.", file=sys.stderr)
         source: Any = builder.as_data_source(split="train")
         sample = partial(clips.sample, task_config)
         batches = partial(loader.batches, source, sample, loop_config.batch, loop_config.seed)

@@ -7,7 +7,6 @@ process reads.
 
 import contextlib
 import json
-import secrets
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +14,10 @@ import filelock
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from jax.experimental import multihost_utils
 
 from dmp_jax.errors import InputError, first_line
 from dmp_jax.io.store import Store
+from dmp_jax.training import hosts
 from dmp_jax.training.step import TrainState
 
 FORMAT_VERSION = 1
@@ -26,11 +25,6 @@ _SETTINGS = "run.json"
 _LATEST = "checkpoints/latest"
 _OWNER = ".owner"
 _LOCK = ".lock"
-
-
-def on_all_hosts(condition: bool) -> bool:
-    """Whether `condition` holds on every host. All of them must call this."""
-    return bool(np.all(multihost_utils.process_allgather(np.bool_(condition))))
 
 
 class Workdir:
@@ -101,17 +95,12 @@ def claim(url: str) -> Iterator[Workdir]:
     A local folder is locked. A remote one cannot be, so the later of two runs takes it over and the
     earlier stops at its next save.
     """
-    store = Store(url)
-    token = secrets.token_hex(8).encode()
-    token = bytes(multihost_utils.broadcast_one_to_all(np.array(list(token), np.int32)).tolist())
+    store, token = Store(url), hosts.shared_token()
     with contextlib.ExitStack() as stack:
-        if jax.process_index() == 0:
-            names = set(store.children())
-            if (
-                names - {_LOCK}
-                and not names & {_OWNER, _SETTINGS}
-                and any(n[0] != "." for n in names)
-            ):
+
+        def take() -> None:
+            names = store.children()
+            if not {_OWNER, _SETTINGS} & set(names) and any(name[0] != "." for name in names):
                 raise InputError(f"{url} is not empty and is not a workdir: choose a new folder")
             store.mirror.mkdir(parents=True, exist_ok=True)
             try:
@@ -119,7 +108,8 @@ def claim(url: str) -> Iterator[Workdir]:
             except filelock.Timeout:
                 raise InputError(f"another run is using {url}") from None
             store.write(_OWNER, token)
-        multihost_utils.sync_global_devices("claimed")
-        if not on_all_hosts(store.exists(_OWNER) and store.read(_OWNER) == token):
+
+        hosts.on_leader(take)
+        if not hosts.all_agree(store.exists(_OWNER) and store.read(_OWNER) == token):
             raise InputError(f"the hosts do not share {url}: use a gs:// path or a shared disk")
         yield Workdir(store, token)

@@ -154,6 +154,6 @@ def test_help_does_not_import_jax():
 
 
 def test_the_demo_tracks_its_own_clip(dmp, tmp_path):
-    status, out, _ = dmp("demo", "--out", tmp_path, "--frames", 24, "--short_side", 360)
+    status, out, _ = dmp("demo", "--out", tmp_path, "--frames", 24)
     assert status == 0 and float(re.search(r"J&F ([\d.]+)", out)[1]) > 75
     assert len(list(open_video(tmp_path / "overlay.mp4").frames())) == 24

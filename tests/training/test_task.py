@@ -92,6 +92,8 @@ def test_one_command_goes_from_videos_to_a_tracker_in_a_bucket(
     assert status == 0 and "--weights gs://bucket/run" in out and "3/3" in err
     tracker = Tracker("fast", weights="gs://bucket/run", short_side=144)
     assert set(list(tracker.track(frames[:2], mask=truth[0]))[1].mask.ravel()) == {0, 1, 2}
+    status, _, err = dmp(*job, "--workdir", tmp_path / "many", "--references=8")
+    assert status == 1 and "no clip has the 9 frames" in err
     refused("multiple of 16", *job, "--crop=40")
     refused("either --videos or --dataset", *job, "--dataset=davis")
     refused("is not a folder", *job, "--videos", tmp_path / "gone")

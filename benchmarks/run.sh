@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Every check that depends on the hardware, on whichever device JAX finds. Each stage resumes.
+#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [score]
+# TRAIN replaces the flags of the training run. The speed stage needs torch.
+set -euo pipefail
+here=$(dirname "$0")
+: "${OUT:?name a folder for the results}"
+[[ $# -gt 0 ]] || set -- tests speed train score
+
+build() {
+  python -m dmp_jax build video_folder --source "${VIDEOS:?}" --data_dir "$OUT/data"
+}
+
+for stage; do
+  case $stage in
+    tests)
+      python -m pytest -q "$here"/../tests/{core,encoders,test_model.py,test_tracker.py} ;;
+    speed)
+      python "$here/tracking.py"
+      build
+      python "$here/training.py" --data_dir "$OUT/data" ;;
+    train)
+      build
+      # shellcheck disable=SC2086
+      python -m dmp_jax train --dataset video_folder --data_dir "$OUT/data" --workdir "$OUT/run" \
+        ${TRAIN:---steps=20000 --batch=32 --crop=256} ;;
+    score)
+      for preset in fast accurate; do
+        [[ -e $OUT/$preset/config.json ]] || python -m dmp_jax evaluate davis --root "${DAVIS:?}" \
+          --preset $preset --weights "$OUT/run" --out "$OUT/$preset" --overwrite
+      done ;;
+    *)
+      echo "run.sh: unknown stage $stage" >&2
+      exit 2 ;;
+  esac
+done

@@ -1,0 +1,15 @@
+"""The entry point of `pathtracker`."""
+
+import sys
+from collections.abc import Sequence
+
+from dmp_jax.cli.dispatch import dispatch
+from pathtracker_jax.cli import generate
+
+COMMANDS = {"generate": generate.COMMAND}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command, by default the process's own, and returns its exit status."""
+    about = "The Pathtracker challenge: follow one of many identical dots."
+    return dispatch("pathtracker", about, COMMANDS, sys.argv[1:] if words is None else words)

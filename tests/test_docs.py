@@ -1,0 +1,28 @@
+import re
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def test_the_python_examples_run(dmp, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert dmp("demo", "--frames", 4)[0] == 0
+    examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)
+    assert len(examples) == 2
+    for example in examples:
+        exec(example, {})
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "dmp_jax/weights/README.md",
+        *sorted(f"docs/{p.name}" for p in CHECKOUT.glob("docs/*.md")),
+    ],
+)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", (CHECKOUT / page).read_text()):
+        assert ((CHECKOUT / page).parent / target).exists(), target
