@@ -16,7 +16,10 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["dmp_jax*", "pathtracker_jax*"]),
-    package_data={"dmp_jax": ["py.typed", "weights/*"], "pathtracker_jax": ["py.typed"]},
+    package_data={
+        "dmp_jax": ["py.typed", "weights/*"],
+        "pathtracker_jax": ["py.typed", "weights/*", "experiments/*.csv"],
+    },
     entry_points={
         "console_scripts": [
             "dmp = dmp_jax.cli.main:main",
@@ -34,12 +37,14 @@ setup(
         "importlib_resources",  # TFDS imports it without declaring it.
         "jax>=0.10.2",
         "jaxtyping",
+        "matplotlib",
         "numpy>=2",
         "opencv-python-headless>=4.11",
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12",
         "pillow>=10",
         "safetensors",
+        "scikit-learn",
         "scipy",
         "tensorboard",
         "tensorflow-datasets>=4.9.9",

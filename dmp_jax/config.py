@@ -11,6 +11,8 @@ MAX_OBJECTS = 63
 MAX_PIXELS = 8192 * 4320
 DINO_SMALL = "facebook/dinov2-with-registers-small"
 IMAGENET = "timm/resnet18.a1_in1k"
+DTYPES = ("auto", "bfloat16", "float32")
+DTYPE_HELP = "The type of matrix products; auto is bfloat16 where the hardware has it."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class EncoderConfig:
     dino: str = setting(DINO_SMALL, "A DINOv2 model: a hub name or a folder.")
     dino_share: float = setting(0.6, "DINOv2's share of the similarity; 0 leaves it out.", 0, 1)
     dino_depth: float = setting(0.75, "The share of DINOv2's blocks that is run.", 0, 1)
-    dtype: str = setting("bfloat16", "The type of matrix products.", of=("bfloat16", "float32"))
+    dtype: str = setting("auto", DTYPE_HELP, of=DTYPES)
 
 
 @dataclasses.dataclass(frozen=True)

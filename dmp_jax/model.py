@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Integer, UInt8
 
+from dmp_jax import runtime
 from dmp_jax.config import Config, make_config
 from dmp_jax.core import propagation
 from dmp_jax.core.numerics import pad_to_multiple
@@ -30,6 +31,7 @@ class Model(NamedTuple):
 def load_model(preset: str = "accurate", **settings: Any) -> Model:
     """A preset, with any of its settings changed, and its weights."""
     config = make_config(preset, **settings)
+    config = dataclasses.replace(config, dtype=runtime.product_dtype(config.dtype))
     return Model(config, load_encoder(config))
 
 

@@ -1,4 +1,4 @@
-"""Process-wide set-up: the compilation cache, and the name of the device in use."""
+"""Process-wide set-up: the compilation cache, and what the device in use is and can do."""
 
 import os
 from pathlib import Path
@@ -13,6 +13,15 @@ def use_compilation_cache() -> None:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         compilation_cache.set_cache_dir(str(Path(home, "dmp-jax", "xla")))
         compilation_cache.reset_cache()  # JAX may have settled on having none.
+
+
+def product_dtype(wanted: str) -> str:
+    """`wanted`, or for "auto" the faster type. A CPU without bfloat16 units is slower in it."""
+    if wanted != "auto":
+        return wanted
+    cpu = Path("/proc/cpuinfo")
+    native = jax.default_backend() != "cpu" or (cpu.exists() and "bf16" in cpu.read_text())
+    return "bfloat16" if native else "float32"
 
 
 def device_name() -> str:

@@ -32,3 +32,17 @@ def check(config: Any) -> None:
         if isinstance(value, int | float) and not low <= value <= high:
             span = f"at least {low}" if high == math.inf else f"between {low} and {high}"
             raise InputError(f"{field.name} must be {span}, not {value}")
+
+
+def check_same(stored: dict[str, Any], current: dict[str, Any], place: object) -> None:
+    """Refuses to go on in `place` under other settings than those that it was begun with."""
+    differences = [
+        f"{name} was {value}, now {current.get(name)}"
+        for name, value in stored.items()
+        if current.get(name) != value
+    ]
+    if differences:
+        raise InputError(
+            f"{place} holds another run ({'; '.join(differences)}): "
+            "restore those settings or choose a new folder"
+        )

@@ -62,7 +62,11 @@ def refused(dmp):
 
     def run(cause, *words):
         status, out, err = dmp(*words)
-        lines = [x for x in err.splitlines() if not x.startswith(("Training on", "Tracking with"))]
+        lines = [
+            x
+            for x in err.splitlines()
+            if not x.startswith(("Training on", "Tracking with", "Running on"))
+        ]
         assert status and not out
         assert len(lines) == 1 and cause in lines[0], err
 

@@ -44,3 +44,9 @@ def join(values: flags.FlagValues) -> None:
             raise InputError(f"--distributed found no cluster: {first_line(error)}") from error
     runtime.use_compilation_cache()
     print(f"Training on {jax.device_count()} x {runtime.device_name()}.", file=sys.stderr)
+
+
+def stopped(step: int, steps: int) -> int:
+    """Says that a run ended early, and gives its exit status."""
+    print(f"Saved and stopped at step {step} of {steps}. The same command resumes.")
+    return STOPPED

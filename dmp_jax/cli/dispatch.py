@@ -42,7 +42,7 @@ def _help(program: str, command: Command, values: flags.FlagValues) -> str:
     lines = [f"usage: {program} {command.usage}", "", command.summary, ""]
     for name in values:
         flag = values[name]
-        default = "" if flag.default in (None, False) else f" (default: {flag.default})"
+        default = "" if flag.default in (None, False, "", []) else f" (default: {flag.default})"
         lines.append(f"  --{'[no]' * flag.boolean}{name}\n      {flag.help}{default}")
     return "\n".join([*lines, "  --flagfile\n      Reads flags from a file, one to a line."])
 

@@ -72,8 +72,8 @@ def announce(values: flags.FlagValues) -> None:
 
 def record(values: flags.FlagValues, tracker: "Tracker") -> dict[str, Any]:
     """All that lies behind a result, for its `config.json`."""
-    from dmp_jax.encoders.weights import digest
     from dmp_jax.runtime import device_name
+    from dmp_jax.weightfile import digest
 
     return {
         "preset": values.preset,

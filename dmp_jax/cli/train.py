@@ -34,8 +34,7 @@ def _run(values: flags.FlagValues) -> int:
     dataset = values.dataset or "video_folder"
     step = train_encoder(task, loop, values.workdir, dataset, values.data_dir, values.videos)
     if step < loop.steps:
-        print(f"Saved and stopped at step {step} of {loop.steps}. The same command resumes.")
-        return cluster.STOPPED
+        return cluster.stopped(step, loop.steps)
     print(f"Trained for {step} steps. Track with --weights {values.workdir}")
     return 0
 

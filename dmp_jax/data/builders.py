@@ -61,15 +61,20 @@ def fingerprint(splits: dict[str, list[Sequence]]) -> str:
     return digest.hexdigest()[:16]
 
 
-class VideoBuilder(tfds.core.GeneratorBasedBuilder):
-    """Reads a local folder (`--manual_dir`). An unreadable video is skipped and recorded."""
+class RecordBuilder(tfds.core.GeneratorBasedBuilder):
+    """Writes ArrayRecord files by default, which are read at random and without TensorFlow."""
 
     VERSION = tfds.core.Version("1.0.0")
-    MANUAL_DOWNLOAD_INSTRUCTIONS = "Give the dataset's unpacked folder as --manual_dir."
-    RATE: ClassVar[Fraction]  # Of the dataset's frame folders.
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"file_format": kwargs.get("file_format") or "array_record"})
+
+
+class VideoBuilder(RecordBuilder):
+    """Reads a local folder (`--manual_dir`). An unreadable video is skipped and recorded."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Give the dataset's unpacked folder as --manual_dir."
+    RATE: ClassVar[Fraction]  # Of the dataset's frame folders.
 
     @classmethod
     @abc.abstractmethod

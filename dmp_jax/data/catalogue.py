@@ -29,9 +29,14 @@ def prepare(builder: tfds.core.DatasetBuilder, data: Store, **download: Any) -> 
         data.push(path.relative_to(data.mirror).as_posix())
 
 
+def holds(data: Store, folder: str) -> bool:
+    """Whether `folder` of `data` is a whole dataset."""
+    return data.exists(f"{folder}/{_INFO}")
+
+
 def is_built(name: str, data: Store) -> bool:
     """Whether `data` holds the whole dataset."""
-    return data.exists(f"{name}/{_builder_class(name).VERSION}/{_INFO}")
+    return holds(data, f"{name}/{_builder_class(name).VERSION}")
 
 
 def open_dataset(name: str, data: Store) -> VideoBuilder:

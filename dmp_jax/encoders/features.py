@@ -14,8 +14,8 @@ from dmp_jax.core.upsample import bilinear
 from dmp_jax.encoders import published, weights
 from dmp_jax.encoders.dinov2 import DinoShape, DinoV2
 from dmp_jax.encoders.embedder import Architecture, Embedder, standardise
-from dmp_jax.encoders.published import Variables
 from dmp_jax.encoders.resnet import WIDTHS
+from dmp_jax.weightfile import Variables
 
 TOKEN = 16  # Frame pixels per DINOv2 token.
 

@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import traverse_util
 
 from dmp_jax.encoders.dinov2 import DinoShape
 from dmp_jax.errors import InputError, first_line
-
-Variables = dict[str, Any]
+from dmp_jax.weightfile import Variables, read_tensors
 
 
 def fetch(source: str, filename: str) -> Path:
@@ -32,14 +29,6 @@ def fetch(source: str, filename: str) -> Path:
             f"{source} is not a folder, and the model hub did not supply its {filename}: "
             f"{first_line(error)}"
         ) from error
-
-
-def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    """Every tensor of a safetensors file, as float32."""
-    try:
-        return {k: v.astype(np.float32) for k, v in safetensors.numpy.load_file(path).items()}
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot read the weights in {path}: {first_line(error)}") from error
 
 
 def resnet_variables(tensors: dict[str, np.ndarray]) -> Variables:

@@ -14,9 +14,9 @@ from dmp_jax.encoders import winograd
 WIDTHS = (64, 128, 256)
 
 
-def _winograd_pays(shape: tuple[int, ...]) -> bool:
+def _winograd_pays(shape: tuple[int, ...], dtype: str) -> bool:
     """On narrow or small inputs its transforms, and compiling them, cost more than they save."""
-    return shape[-1] >= 128 and math.prod(shape[:-1]) >= 2048
+    return shape[-1] >= (64 if dtype == "float32" else 128) and math.prod(shape[:-1]) >= 2048
 
 
 def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
@@ -43,7 +43,7 @@ class Conv(nn.Module):
         if self.size == 1:
             x = x[:, :: self.stride, :: self.stride]
             return product("bhwi,io->bhwo", x, kernel[0, 0], self.dtype)
-        if (self.size, self.stride) == (3, 1) and _winograd_pays(x.shape):
+        if (self.size, self.stride) == (3, 1) and _winograd_pays(x.shape, self.dtype):
             on_cpu = partial(winograd.convolve, dtype=self.dtype)
         else:
             on_cpu = partial(self._direct, dtype="float32")

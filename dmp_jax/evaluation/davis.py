@@ -1,6 +1,5 @@
 """The semi-supervised DAVIS protocol, for 2016 and 2017."""
 
-import csv
 import dataclasses
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from dmp_jax.errors import InputError, size_of
 from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
 from dmp_jax.io import layouts
 from dmp_jax.io.masks import VOID, read_ids
+from dmp_jax.io.tables import as_text, write_table
 from dmp_jax.io.video import Video, open_video
 
 
@@ -107,16 +107,11 @@ def table_names(split: str) -> tuple[str, str]:
 
 def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> None:
     """Writes the toolkit's two files."""
-
-    def text(name: str) -> str:  # A spreadsheet would run a name that begins like a formula.
-        return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
-
     totals = overall(scores)
-    rows = [(text(s.name), f"{s.j.mean:.3f}", f"{s.f.mean:.3f}") for s in scores]
+    rows = [(as_text(s.name), f"{s.j.mean:.3f}", f"{s.f.mean:.3f}") for s in scores]
     tables: tuple[list[tuple[str, ...]], ...] = (
         [tuple(totals), tuple(f"{value:.3f}" for value in totals.values())],
         [("Sequence", "J-Mean", "F-Mean"), *rows],
     )
     for name, table in zip(table_names(split), tables, strict=True):
-        with (folder / name).open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerows(table)
+        write_table(folder / name, table)

@@ -37,12 +37,14 @@ def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
     return image
 
 
+def natural_order(path: Path) -> tuple:
+    """A sort key that puts 2 before 10, and ignores case and suffix."""
+    parts = re.split(r"([0-9]+)", (path.parent / path.stem).as_posix().casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+
 def list_images(folder: Path) -> tuple[Path, ...]:
-    """A folder's images in natural order (2 before 10), without hidden files."""
-
-    def order(path: Path) -> tuple:
-        parts = re.split(r"([0-9]+)", path.stem.casefold())
-        return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
-
+    """A folder's images in natural order, without hidden files."""
     paths = (p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES)
-    return tuple(sorted((p for p in paths if p.name[0] != "." and not p.is_dir()), key=order))
+    paths = (p for p in paths if p.name[0] != "." and not p.is_dir())
+    return tuple(sorted(paths, key=natural_order))

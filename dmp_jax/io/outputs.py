@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def _delete(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def staged_file(out: Path, suffix: str, overwrite: bool) -> Iterator[Path]:
+    """Gives a path to write one file to. Only on success does it become `out`."""
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise InputError(f"--out must name a {suffix} file, not {out}")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists: pass --overwrite, or choose another --out")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        yield Path(scratch, out.name)
+        Path(scratch, out.name).replace(out)
 
 
 @contextlib.contextmanager

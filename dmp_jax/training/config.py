@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from dmp_jax.config import DINO_SMALL, MIN_TEMPERATURE
+from dmp_jax.config import DINO_SMALL, DTYPE_HELP, DTYPES, MIN_TEMPERATURE
 from dmp_jax.settings import setting
 
 
@@ -40,4 +40,4 @@ class TaskConfig:
     distil: float = setting(1.0, "The weight of the distillation loss; 0 leaves DINOv2 out.", 0)
     distil_width: int = setting(128, "Channels of the head that distillation trains.", 8, 1024)
     teacher: str = setting(DINO_SMALL, "The DINOv2 to distil: a hub name or a folder.")
-    dtype: str = setting("bfloat16", "The type of matrix products.", of=("bfloat16", "float32"))
+    dtype: str = setting("auto", DTYPE_HELP, of=DTYPES)

@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from dmp_jax import runtime
 from dmp_jax.config import EncoderConfig, MatchingConfig
 from dmp_jax.core.colour import to_lab
 from dmp_jax.encoders import published, weights
 from dmp_jax.encoders.embedder import Architecture, Embedder
 from dmp_jax.encoders.features import TOKEN, Dino
-from dmp_jax.encoders.published import Variables
 from dmp_jax.errors import InputError
 from dmp_jax.settings import check
 from dmp_jax.training import losses
 from dmp_jax.training.config import TaskConfig
 from dmp_jax.training.step import AXIS, Batch, Outcome
+from dmp_jax.weightfile import WORKDIR_FILE, Variables
 
 
 class ReconstructionTask:
@@ -31,8 +32,9 @@ class ReconstructionTask:
         if config.min_gap > config.max_gap:
             raise InputError(f"min_gap ({config.min_gap}) exceeds max_gap ({config.max_gap})")
         self.config = config
+        self.dtype = runtime.product_dtype(config.dtype)
         heads = (config.width, config.distil_width) if config.distil else (config.width,)
-        self.embedder = Embedder(Architecture("lab", heads), config.stride, config.dtype, AXIS)
+        self.embedder = Embedder(Architecture("lab", heads), config.stride, self.dtype, AXIS)
         self.matching = MatchingConfig(
             radius=config.radius,
             temperature=config.temperature,
@@ -74,8 +76,8 @@ class ReconstructionTask:
         metrics = {"reconstruction": total}
         if frozen is not None:
             ends = np.array([0, -1])
-            tokens = clips(frozen.tokens(flat(frames[:, ends]), self.config.dtype))
-            distil = jax.vmap(partial(losses.distillation_loss, dtype=self.config.dtype))
+            tokens = clips(frozen.tokens(flat(frames[:, ends]), self.dtype))
+            distil = jax.vmap(partial(losses.distillation_loss, dtype=self.dtype))
             metrics["distillation"] = distil(clips(heads[1]), tokens, lab[:, ends]).mean()
             total += self.config.distil * metrics["distillation"]
         pictures = {"reconstruction": _picture(frames[0], chroma[0], copied[0])}
@@ -83,7 +85,7 @@ class ReconstructionTask:
 
     def export(self, variables: Variables) -> dict[str, bytes]:
         """The file that `--weights` takes."""
-        return {weights.WORKDIR_FILE: weights.serialise(self.embedder.architecture, variables)}
+        return {WORKDIR_FILE: weights.serialise(self.embedder.architecture, variables)}
 
     def settings(self) -> dict[str, object]:
         """What a resumed run must share with the first."""

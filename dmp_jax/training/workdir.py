@@ -17,6 +17,7 @@ import orbax.checkpoint as ocp
 
 from dmp_jax.errors import InputError, first_line
 from dmp_jax.io.store import Store
+from dmp_jax.settings import check_same
 from dmp_jax.training import hosts
 from dmp_jax.training.step import TrainState
 
@@ -44,16 +45,7 @@ class Workdir:
             stored = json.loads(self.store.read(_SETTINGS))
             if stored["version"] > FORMAT_VERSION:
                 raise InputError(f"{self.store.url} is from a later release: upgrade")
-            differences = [
-                f"{name} was {value}, now {settings.get(name)}"
-                for name, value in stored["settings"].items()
-                if settings.get(name) != value
-            ]
-            if differences:
-                raise InputError(
-                    f"{self.store.url} holds another run ({'; '.join(differences)}): "
-                    "restore those settings or choose a new workdir"
-                )
+            check_same(stored["settings"], settings, self.store.url)
         elif jax.process_index() == 0:
             run = {"version": FORMAT_VERSION, "settings": settings}
             self.store.write(_SETTINGS, json.dumps(run, indent=2).encode())

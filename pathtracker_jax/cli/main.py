@@ -4,9 +4,18 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax.cli.dispatch import dispatch
-from pathtracker_jax.cli import generate
+from pathtracker_jax.cli import build, evaluate, generate, predict, report, show, sweep, train
 
-COMMANDS = {"generate": generate.COMMAND}
+COMMANDS = {
+    "generate": generate.COMMAND,
+    "show": show.COMMAND,
+    "predict": predict.COMMAND,
+    "build": build.COMMAND,
+    "train": train.COMMAND,
+    "evaluate": evaluate.COMMAND,
+    "sweep": sweep.COMMAND,
+    "report": report.COMMAND,
+}
 
 
 def main(words: Sequence[str] | None = None) -> int:

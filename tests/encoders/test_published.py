@@ -10,6 +10,7 @@ from dmp_jax.encoders import published
 from dmp_jax.encoders.dinov2 import DinoV2
 from dmp_jax.encoders.resnet import ResNet18
 from dmp_jax.errors import InputError
+from dmp_jax.weightfile import read_tensors
 
 # Every 997th output for `picture()`: transformers' last_hidden_state without the class and register
 # tokens, and stage 3 of benchmarks/peers.py's ResNet, each in PyTorch with the published weights.
@@ -34,7 +35,7 @@ def test_dinov2_gives_the_published_outputs(hub, name):
 def test_resnet_gives_the_published_outputs(hub, accelerator, monkeypatch):
     if accelerator:
         monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, cpu, default: default(*x))
-    tensors = published.read_tensors(published.fetch(hub(IMAGENET), "model.safetensors"))
+    tensors = read_tensors(published.fetch(hub(IMAGENET), "model.safetensors"))
     got = jax.jit(ResNet18(dtype="float32").apply)(published.resnet_variables(tensors), picture())
     np.testing.assert_allclose(got.ravel()[::997], KNOWN[IMAGENET], atol=2e-3)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from dmp_jax import weightfile
 from dmp_jax.encoders import weights
 from dmp_jax.errors import InputError
 from dmp_jax.io.store import Store
@@ -23,10 +24,13 @@ def test_the_shipped_files_are_small():
 def test_a_file_or_workdir_round_trips_locally_and_remotely(name, tmp_path, bucket):
     architecture, variables = weights.load(name)
     for url in (str(tmp_path / "run"), "gs://bucket/run"):
-        Store(url).write(weights.WORKDIR_FILE, weights.serialise(architecture, variables))
-        for source in (url, f"{url}/{weights.WORKDIR_FILE}"):
+        Store(url).write(weightfile.WORKDIR_FILE, weights.serialise(architecture, variables))
+        for source in (url, f"{url}/{weightfile.WORKDIR_FILE}"):
             again = weights.load(source)
-            assert (again[0], weights.digest(again[1])) == (architecture, weights.digest(variables))
+            assert (again[0], weightfile.digest(again[1])) == (
+                architecture,
+                weightfile.digest(variables),
+            )
 
 
 def test_bad_files_are_named(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Videos in files: ours, the authors', and TFDS datasets."""

@@ -1,0 +1,1 @@
+"""Training, scoring, sweeps over the paper's tables, and the report."""
