@@ -3,20 +3,18 @@
 import itertools
 from functools import partial
 
-import jax
 import numpy as np
 import peers
 import torch
 from absl import app, flags
-from timing import DEVICE, race, report
+from timing import DEVICE, our_step, race, report
 
 from dmp_jax.cli.dispatch import reuse_freed_memory
 from dmp_jax.core.colour import to_lab
 from dmp_jax.data import catalogue, clips, loader
 from dmp_jax.io.store import Store
-from dmp_jax.runtime import device_name, use_compilation_cache
+from dmp_jax.runtime import device_name, product_dtype, use_compilation_cache
 from dmp_jax.training.config import LoopConfig, TaskConfig
-from dmp_jax.training.step import initial_state, make_optimiser, make_step, replicate, shard
 from dmp_jax.training.task import ReconstructionTask
 
 DATA = flags.DEFINE_string("data_dir", None, "Holds a built video_folder.", required=True)
@@ -32,15 +30,7 @@ def main(_: list[str]) -> None:
     batches = partial(loader.batches, source, partial(clips.sample, config), BATCH.value, 0, 0)
     batch = next(batches())
 
-    task, optimiser = ReconstructionTask(config), make_optimiser(LoopConfig(optimiser="adam"))
-    state = replicate(jax.jit(partial(initial_state, task, optimiser, 0))())
-    step = make_step(task, optimiser, 0)
-
-    def ours() -> object:
-        nonlocal state
-        state, *_ = step(state, None, shard(batch), np.zeros((jax.local_device_count(), 2), "i4"))
-        return state
-
+    ours = our_step(ReconstructionTask(config), LoopConfig(optimiser="adam"), batch)
     model = peers.Reconstructor(config.width, config.crop, config.radius, config.temperature)
     adam = torch.optim.AdamW(model.to(DEVICE).parameters())
     lab = torch.tensor(np.moveaxis(to_lab(batch["frames"]), -1, 2).copy(), device=DEVICE)
@@ -53,17 +43,17 @@ def main(_: list[str]) -> None:
         loss.backward()
         adam.step()
 
+    dtypes = dict.fromkeys(("float32", product_dtype("auto")))
     times = race(
         {
             "ours": ours,
-            "float32": partial(theirs, False),
-            "bfloat16 autocast": partial(theirs, True),
+            **{dtype: partial(theirs, dtype == "bfloat16") for dtype in dtypes},
             "loader": lambda: sum(1 for _ in itertools.islice(batches(), 20)),
         },
         rounds=3,
     )
     print(f"JAX on {device_name()}, PyTorch on {DEVICE}")
-    for peer in ("float32", "bfloat16 autocast"):
+    for peer in dtypes:
         report("training step", times["ours"], times[peer], f"PyTorch in {peer}")
     report("loading a batch", times["loader"] / 20, times["ours"], "our step")
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from dmp_jax.io.masks import read_mask
     from dmp_jax.io.video import read_frames
     from dmp_jax.model import Model, Output, State, init, load_model, step
-    from dmp_jax.tracker import Result, Tracker
+    from dmp_jax.result import Result
+    from dmp_jax.tracker import Tracker
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,7 +35,8 @@ _HOMES = {
     "io.masks": ("read_mask",),
     "io.video": ("read_frames",),
     "model": ("Model", "Output", "State", "init", "load_model", "step"),
-    "tracker": ("Result", "Tracker"),
+    "result": ("Result",),
+    "tracker": ("Tracker",),
 }
 
 

@@ -8,6 +8,7 @@ from dmp_jax.settings import check, setting
 
 MIN_TEMPERATURE = 0.007  # Below it, the affinity of a weak match underflows float32.
 MAX_OBJECTS = 63
+MAX_POINTS = 20000
 MAX_PIXELS = 8192 * 4320
 DINO_SMALL = "facebook/dinov2-with-registers-small"
 IMAGENET = "timm/resnet18.a1_in1k"

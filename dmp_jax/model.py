@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Integer, UInt8
+from jaxtyping import Array, Float, Integer, UInt8
 
 from dmp_jax import runtime
-from dmp_jax.config import Config, make_config
+from dmp_jax.config import Config, EncoderConfig, make_config
 from dmp_jax.core import propagation
 from dmp_jax.core.numerics import pad_to_multiple
 from dmp_jax.core.propagation import Output, State
@@ -43,6 +43,30 @@ def empty_state(model: Model, size: tuple[int, int], objects: int) -> State:
     return propagation.empty_state(config, (*grid, model.encoder.channels(config)), objects)
 
 
+_encode = jax.jit(encode, static_argnums=0)
+
+
+def features(model: Model, frame: UInt8[Array, "H W 3"]) -> Float[Array, "h w C"]:
+    """The first half of `step`. Its compilation serves all models that have the same encoder."""
+    names = (field.name for field in dataclasses.fields(EncoderConfig) if field.name != "weights")
+    config = EncoderConfig(**{name: getattr(model.config, name) for name in names})
+    return _encode(config, model.encoder, frame)
+
+
+def propagate(
+    config: Config,
+    state: State,
+    features: Float[Array, "h w C"],
+    frame: UInt8[Array, "H W 3"],
+    prompt: UInt8[Array, "H W"],
+) -> tuple[State, Output]:
+    """The second half of `step`."""
+    height, width, _ = frame.shape
+    frame, prompt = (pad_to_multiple(x, config.stride) for x in (frame, prompt))
+    state, output = propagation.advance(config, state, features, frame, prompt)
+    return state, output._replace(mask=output.mask[:height, :width])
+
+
 @jax.jit
 def step(
     model: Model,
@@ -54,12 +78,8 @@ def step(
 
     `mask` holds labels from 1 to `state.objects`. It starts or corrects those that it holds.
     """
-    height, width, _ = frame.shape
-    prompt = jnp.zeros((height, width), jnp.uint8) if mask is None else mask.astype(jnp.uint8)
-    frame, prompt = (pad_to_multiple(x, model.config.stride) for x in (frame, prompt))
-    features = encode(model.config, model.encoder, frame)
-    state, output = propagation.advance(model.config, state, features, frame, prompt)
-    return state, output._replace(mask=output.mask[:height, :width])
+    prompt = jnp.zeros(frame.shape[:2], jnp.uint8) if mask is None else mask.astype(jnp.uint8)
+    return propagate(model.config, state, features(model, frame), frame, prompt)
 
 
 @partial(jax.jit, static_argnames="objects")

@@ -1,60 +1,95 @@
 """Tracks a video from files to files."""
 
 import contextlib
+import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import tqdm
-from jaxtyping import UInt8
 
+from dmp_jax.io import results
 from dmp_jax.io.frames import Frame
 from dmp_jax.io.masks import write_mask
 from dmp_jax.io.overlap import read_ahead, write_behind
-from dmp_jax.io.results import result_files
+from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.video import Video
-from dmp_jax.tracker import Result, Tracker
+from dmp_jax.result import Result
+from dmp_jax.tracker import Tracker
+
+_ARRAYS = ("mask", "points", "visible", "point_confidence")
 
 
-def _follow(
-    tracker: Tracker, frames: Iterable[Frame], mask: UInt8[np.ndarray, "H W"]
+def follow(
+    tracker: Tracker,
+    video: Video,
+    prompts: Prompts,
+    start: int = 0,
+    end: int | None = None,
+    progress: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[Frame, Result]]:
-    """Each frame with its result, decoding ahead. `mask` belongs to the first frame."""
-    tracker.reset()
-    for number, frame in enumerate(read_ahead(frames)):
-        yield frame, tracker.step(frame.rgb, None if number else mask)
+    """Each frame from `start` to `end` with its result, in order, decoding ahead.
+
+    What the first prompt marks is also tracked backwards. Those results wait on disk.
+    """
+    first = prompts.frames[0]
+
+    def step(frame: Frame) -> Result:
+        result = tracker.step(frame.rgb, *prompts.at(frame.number, frame.rgb.shape[:2]))
+        if frame.number != first:
+            progress()
+        return result
+
+    with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
+        tracker.reset()
+        for frame in read_ahead(video.backwards(start, first + 1) if first > start else ()):
+            result = step(frame)
+            arrays = {name: getattr(result, name) for name in _ARRAYS}
+            confidence = list(result.confidence.values())
+            np.savez_compressed(Path(scratch, str(frame.number)), confidence=confidence, **arrays)
+        tracker.reset()
+        progress()
+        for frame in read_ahead(video.frames(start, end)):
+            if frame.number >= first:
+                yield frame, step(frame)
+                continue
+            with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
+                confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
+                arrays = {name: kept[name] for name in _ARRAYS}
+            yield frame, dataclasses.replace(result, confidence=confidence, **arrays)
 
 
-def track_masks(
-    tracker: Tracker, video: Video, mask: UInt8[np.ndarray, "H W"], folder: Path
-) -> None:
+def track_masks(tracker: Tracker, video: Video, prompts: Prompts, folder: Path) -> None:
     """Writes only `folder/<frame>.png`, as a benchmark needs."""
     folder.mkdir(parents=True)
     with write_behind(write_mask) as submit:
-        for frame, result in _follow(tracker, video.frames(), mask):
+        for frame, result in follow(tracker, video, prompts):
             submit(folder / f"{frame.name}.png", result.mask)
 
 
 def track_video(
     tracker: Tracker,
     video: Video,
-    mask: UInt8[np.ndarray, "H W"],
+    prompts: Prompts,
     folder: Path,
     start: int = 0,
     end: int | None = None,
+    cutouts: bool = False,
 ) -> int:
     """Writes the result files of frames `start` to `end` into `folder`, and counts the frames."""
-    results = _follow(tracker, video.frames(start, end), mask)
+    wanted = [results.MASKS, results.OBJECTS, *[results.CUTOUTS] * cutouts] * bool(prompts.masks)
+    wanted += [results.POINTS] * bool(prompts.points)
     total = len(range(video.count)[start:end]) if video.count else None
     with contextlib.ExitStack() as stack:
-        first = next(results)
-        write = stack.enter_context(result_files(folder, video, first[0]))
-        submit = stack.enter_context(write_behind(write))
         bar = stack.enter_context(tqdm.tqdm(total=total, unit="frame"))
+        tracked = follow(tracker, video, prompts, start, end, bar.update)
+        first = next(tracked)
+        write = stack.enter_context(results.result_files(folder, video, first[0], wanted))
+        submit = stack.enter_context(write_behind(write))
         count = 0
-        for frame, result in itertools.chain([first], results):
-            submit(frame, result.mask, result.confidence)
-            bar.update()
+        for frame, result in itertools.chain([first], tracked):
+            submit(frame, result)
             count += 1
     return count

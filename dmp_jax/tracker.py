@@ -1,6 +1,5 @@
-"""The streaming tracker: frames of any size in, masks with the user's ids out."""
+"""The streaming tracker: frames of any size in, masks and points with the user's ids out."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,31 +9,18 @@ from jaxtyping import Integer, UInt8
 
 from dmp_jax import model, runtime, scaling
 from dmp_jax.config import Config, check_limits
-from dmp_jax.core.propagation import State, with_room
+from dmp_jax.core.propagation import Output, State, with_room
 from dmp_jax.errors import InputError, size_of
 from dmp_jax.io.masks import checked_mask
+from dmp_jax.io.points import checked_points
+from dmp_jax.point_tracker import PointTracker
+from dmp_jax.result import Result
 
-_step_in_place = jax.jit(model.step, donate_argnames="state")
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """One tracked frame.
-
-    Attributes:
-        frame: Its number, counted from 0.
-        mask: The id of the object at each pixel, or 0, at the frame's size.
-        confidence: For each id given so far, the mean probability of that id within its mask.
-            It is 1 in a frame where the user drew the object, and 0 where its mask is empty.
-    """
-
-    frame: int
-    mask: UInt8[np.ndarray, "H W"]
-    confidence: dict[int, float]
+_propagate_in_place = jax.jit(model.propagate, donate_argnames="state")
 
 
 class Tracker:
-    """Follows objects forward through one video at a time, in memory that does not grow.
+    """Follows objects and points forward through one video at a time, in fixed memory.
 
     Args:
         preset: "accurate", "fast" or "paper".
@@ -56,30 +42,76 @@ class Tracker:
         self._state: State | None = None
         self._size: scaling.Size | None = None
         self._ids = [0]  # The user's id for each of the core's labels.
+        self._points = PointTracker(self.config.stride)
         self._frame = 0
 
     def step(
-        self, frame: UInt8[np.ndarray, "H W 3"], mask: Integer[np.ndarray, "H W"] | None = None
+        self,
+        frame: UInt8[np.ndarray, "H W 3"],
+        mask: Integer[np.ndarray, "H W"] | None = None,
+        points: Any = None,
     ) -> Result:
-        """Tracks the next RGB frame.
+        """Tracks the next RGB frame. Frames before the first prompt give empty results.
 
-        `mask` holds ids from 1 to 255 on a background of 0. A new id starts an object, a known id
-        corrects one, and objects that it leaves out carry on. Frames before the first mask give
-        empty results. A call that is refused changes nothing.
+        A new id starts an object or a point, a known id corrects it, and those that are left out
+        carry on. A call that is refused changes nothing.
+
+        Args:
+            frame: An image of the same size as the earlier ones.
+            mask: Ids from 1 to 255 on a background of 0.
+            points: A mapping from id to (x, y), or an (N, 2) array of new points.
         """
         frame = self._checked_frame(frame)
         size = (frame.shape[0], frame.shape[1])
         working = scaling.working_size(size, self.config.short_side)
+        zoom = np.divide(working, size)[::-1]
+        placed = {} if points is None else checked_points(points, size, self._points.ids)
         prompt = np.zeros(working, np.uint8)
         if mask is not None:
             mask = checked_mask(mask, size)
             prompt = scaling.resize_mask(self._admit(mask, working), working)
         self._size, self._frame = size, self._frame + 1
-        if self._state is None:
-            return Result(self._frame - 1, np.zeros(size, np.uint8), {})
 
-        small = scaling.resize_frame(frame, working)
-        self._state, output = _step_in_place(self.model, self._state, small, prompt)
+        ids, confidence = np.zeros(size, np.uint8), {}
+        if self._state is not None or placed or self._points.ids:
+            small = scaling.resize_frame(frame, working)
+            features = model.features(self.model, small)
+            if self._state is not None:
+                self._state, output = _propagate_in_place(
+                    self.config, self._state, features, small, prompt
+                )
+                ids, confidence = self._in_user_ids(output, mask, size)
+            if placed or self._points.ids:
+                given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
+                self._points.step(small, features, given)
+        xy, visible, likeness = self._points.found()
+        names = tuple(self._points.ids)
+        return Result(
+            self._frame - 1, ids, confidence, names, (xy + 0.5) / zoom - 0.5, visible, likeness
+        )
+
+    def track(
+        self,
+        frames: Iterable[UInt8[np.ndarray, "H W 3"]],
+        mask: Integer[np.ndarray, "H W"] | None = None,
+        points: Any = None,
+    ) -> Iterator[Result]:
+        """Yields a result for each frame, reading none ahead.
+
+        With `mask` or `points`, which belong to the first frame, a new video begins. Without, the
+        current one goes on.
+        """
+        if mask is not None or points is not None:
+            self.reset()
+        elif self._state is None and not self._points.ids:
+            raise InputError("there is nothing to track yet: give a mask or points")
+        for frame in frames:
+            yield self.step(frame, mask, points)
+            mask = points = None
+
+    def _in_user_ids(
+        self, output: Output, mask: UInt8[np.ndarray, "H W"] | None, size: scaling.Size
+    ) -> tuple[UInt8[np.ndarray, "H W"], dict[int, float]]:
         labels, confidence = jax.device_get(output)
         ids = np.array(self._ids, np.uint8).take(scaling.resize_mask(labels, size))
         confidences = dict(sorted(zip(self._ids[1:], confidence.tolist(), strict=False)))
@@ -87,25 +119,7 @@ class Tracker:
             drawn = np.unique(mask[mask > 0])
             ids = np.where(np.isin(ids, drawn) | (mask > 0), mask, ids)
             confidences.update(dict.fromkeys(drawn.tolist(), 1.0))
-        return Result(self._frame - 1, ids, confidences)
-
-    def track(
-        self,
-        frames: Iterable[UInt8[np.ndarray, "H W 3"]],
-        mask: Integer[np.ndarray, "H W"] | None = None,
-    ) -> Iterator[Result]:
-        """Yields a result for each frame, reading none ahead.
-
-        With `mask`, which belongs to the first frame, a new video begins. Without, the current one
-        goes on.
-        """
-        if mask is not None:
-            self.reset()
-        elif self._state is None:
-            raise InputError("there is nothing to track yet: give a mask for the first frame")
-        for frame in frames:
-            yield self.step(frame, mask)
-            mask = None
+        return ids, confidences
 
     def _checked_frame(self, frame: np.ndarray) -> UInt8[np.ndarray, "H W 3"]:
         frame = np.asarray(frame)
@@ -118,6 +132,7 @@ class Tracker:
                 f"frame {self._frame} is {size_of(frame.shape)}, "
                 f"but earlier frames are {size_of(self._size)}"
             )
+        check_limits(frame.shape, 0)
         return frame
 
     def _admit(self, mask: UInt8[np.ndarray, "H W"], working: scaling.Size) -> np.ndarray:

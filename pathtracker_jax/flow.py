@@ -154,7 +154,7 @@ def _coarse_to_fine(pairs: Float[Array, "2 H W N"]) -> Float[Array, "H W N 2"]:
 
 @jax.jit
 def tvl1(pairs: Shaped[Array, "N 2 H W"]) -> Float[Array, "N H W 2"]:
-    """The (x, y) motion from the first frame of each grey pair to the second. Grey spans 0 to 255."""
+    """The (x, y) motion from the first frame of each pair to the second, in greys of 0 to 255."""
     planes = jnp.moveaxis(pairs.astype(jnp.float32), 0, -1)
 
     def in_groups(planes: Array) -> Array:

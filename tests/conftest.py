@@ -46,22 +46,27 @@ def tiny_dino(tmp_path_factory):
 
 
 @pytest.fixture
-def dmp(capsys):
+def program():
+    return main
+
+
+@pytest.fixture
+def cli(capsys, program):
     """Runs the command in this process; gives its status, its output and its errors."""
 
     def run(*words):
         capsys.readouterr()
-        return main([str(word) for word in words]), *capsys.readouterr()
+        return program([str(word) for word in words]), *capsys.readouterr()
 
     return run
 
 
 @pytest.fixture
-def refused(dmp):
+def refused(cli):
     """Asserts a non-zero exit with one line that holds `cause`."""
 
     def run(cause, *words):
-        status, out, err = dmp(*words)
+        status, out, err = cli(*words)
         lines = [
             x
             for x in err.splitlines()

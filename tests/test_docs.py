@@ -6,9 +6,9 @@ import pytest
 CHECKOUT = Path(__file__).parents[1]
 
 
-def test_the_python_examples_run(dmp, tmp_path, monkeypatch):
+def test_the_python_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert dmp("demo", "--frames", 4)[0] == 0
+    assert cli("demo", "--frames", 4)[0] == 0
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)
     assert len(examples) == 2
     for example in examples:

@@ -24,7 +24,7 @@ def test_init_and_step_work_under_vmap_and_scan():
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 @pytest.mark.parametrize("preset", dmp_jax.PRESETS)
 def test_the_step_lowers_for_accelerators(preset, platform, tiny_dino):
-    model = dmp_jax.load_model(preset, dino=tiny_dino)
+    model = dmp_jax.load_model(preset, dino=tiny_dino, dtype="bfloat16")
     state = empty_state.eval_shape(model, (480, 854), 3)
     frame = jax.ShapeDtypeStruct((480, 854, 3), np.uint8)
     exported = jax.export.export(dmp_jax.step, platforms=[platform])(model, state, frame)

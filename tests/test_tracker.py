@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax import InputError, Tracker, scaling
+from dmp_jax import InputError, Tracker, model, scaling
 from dmp_jax import tracker as tracker_module
 from tests.support import SMALL, iou, scene
 
@@ -37,13 +37,15 @@ def test_each_preset_follows_objects_and_keeps_their_ids(settings, hub):
 
 
 def test_one_compilation_and_one_state_serve_an_endless_video(tracker):
-    tracker_module._step_in_place.clear_cache()
+    halves = model._encode, tracker_module._propagate_in_place
+    for half in halves:
+        half.clear_cache()
     results = tracker.track(itertools.cycle([*FRAMES, *FRAMES[::-1]]), mask=TRUTH[0])
     next(results)
     size = sum(x.nbytes for x in jax.live_arrays())
     assert next(itertools.islice(results, 46, None)).mask.any()
     assert sum(x.nbytes for x in jax.live_arrays()) <= size
-    assert tracker_module._step_in_place._cache_size() == 1
+    assert [half._cache_size() for half in halves] == [1, 1]
 
 
 def test_a_new_mask_in_track_starts_a_new_video(tracker):

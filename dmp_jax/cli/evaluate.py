@@ -31,6 +31,7 @@ def _run(values: flags.FlagValues, benchmark: str) -> None:
 
     from dmp_jax.evaluation import davis
     from dmp_jax.io import layouts, outputs
+    from dmp_jax.io.prompts import Prompts
 
     if benchmark != "davis":
         raise InputError(f"unknown benchmark {benchmark!r}: choose davis")
@@ -64,7 +65,8 @@ def _run(values: flags.FlagValues, benchmark: str) -> None:
         scores = []
         for sequence in tqdm.tqdm(sequences, unit="sequence", disable=None):
             if tracker:
-                track_masks(tracker, sequence.video, sequence.first_mask(), masks / sequence.name)
+                prompts = Prompts({0: sequence.first_mask()})
+                track_masks(tracker, sequence.video, prompts, masks / sequence.name)
             scores += davis.score(sequence, masks / sequence.name)
         davis.write_tables(folder, values.split, scores)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

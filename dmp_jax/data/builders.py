@@ -21,7 +21,7 @@ from absl import logging
 
 from dmp_jax.errors import InputError, first_line
 from dmp_jax.io import layouts
-from dmp_jax.io.frames import Frame, list_images
+from dmp_jax.io.frames import Frame, encode_jpeg, list_images
 from dmp_jax.io.layouts import Sequence
 from dmp_jax.io.video import Video, open_video
 
@@ -39,14 +39,10 @@ def _files() -> tfds.features.Sequence:
     return tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.object_))
 
 
-def _jpeg(rgb: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 95))[1].tobytes()
-
-
 def _encoded_frames(video: Video) -> list[bytes]:
     """A folder's files as they are, once each has proved readable; a video's frames as JPEG."""
     return [
-        video.images[frame.number].read_bytes() if video.images else _jpeg(frame.rgb)
+        video.images[frame.number].read_bytes() if video.images else encode_jpeg(frame.rgb)
         for frame in video.frames()
     ]
 
@@ -157,7 +153,10 @@ class VideoFolder(VideoBuilder):
         while len(clip := list(itertools.islice(frames, CLIP_FRAMES))) > 1:
             if any(np.ptp(rgb[::8, ::8], axis=-1).mean() > 2 for rgb in clip[::4]):
                 problem = ""
-                yield {"rate": float(video.rate / stride), "frames": [_jpeg(rgb) for rgb in clip]}
+                yield {
+                    "rate": float(video.rate / stride),
+                    "frames": [encode_jpeg(rgb) for rgb in clip],
+                }
             elif problem:
                 problem = "it is greyscale, so it has no colour to predict"
         if problem:

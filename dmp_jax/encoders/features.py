@@ -59,8 +59,8 @@ def load_encoder(config: EncoderConfig) -> Encoder:
 def encode(
     config: EncoderConfig, encoder: Encoder, rgb: UInt8[Array, "H W 3"]
 ) -> Float[Array, "h w C"]:
-    """Features of length 1, for a frame whose sides are multiples of the stride."""
-    parts = []
+    """Features of length 1. The frame's last row and column are repeated to fill whole cells."""
+    rgb, parts = pad_to_multiple(rgb, config.stride), []
     if config.dino_share < 1:
         embedder = Embedder(encoder.architecture, config.stride, config.dtype)
         heads: Any = embedder.apply(encoder.resnet, rgb[None])

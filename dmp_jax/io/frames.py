@@ -37,6 +37,11 @@ def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
     return image
 
 
+def encode_jpeg(rgb: UInt8[np.ndarray, "H W 3"], quality: int = 95) -> bytes:
+    """The bytes of a JPEG file."""
+    return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
 def natural_order(path: Path) -> tuple:
     """A sort key that puts 2 before 10, and ignores case and suffix."""
     parts = re.split(r"([0-9]+)", (path.parent / path.stem).as_posix().casefold())

@@ -1,8 +1,8 @@
-"""Paints masks over frames."""
+"""Paints masks and points over frames."""
 
 import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from dmp_jax.io.masks import PALETTE
 
@@ -30,3 +30,13 @@ def paint(
         )
         cv2.drawContours(canvas, outlines, -1, colour, max(1, round(min(mask.shape) / 400)))
     return canvas
+
+
+def mark(canvas: np.ndarray, xy: Float[np.ndarray, "P 2"], visible: Bool[np.ndarray, " P"]) -> None:
+    """Draws each point: a disc if it is visible, else a ring. A crowd gets smaller ones."""
+    fine = 4  # Bits of sub-pixel precision.
+    radius = round(2**fine * max(2, min(canvas.shape[:2]) / (100 if len(xy) < 200 else 240)))
+    centres = np.clip(xy * 2**fine, -(2**20), 2**20).round().astype(int).tolist()
+    for row, (centre, seen) in enumerate(zip(centres, visible, strict=True)):
+        colour = _COLOURS[1 + row % 63].tolist()
+        cv2.circle(canvas, centre, radius, colour, cv2.FILLED if seen else 1, cv2.LINE_AA, fine)

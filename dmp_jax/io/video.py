@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from dmp_jax.errors import InputError, size_of
-from dmp_jax.io.frames import Frame, decode_image, list_images
+from dmp_jax.io.frames import Frame, decode_image, encode_jpeg, list_images
 
 FOLDER_RATE = Fraction(24)
 
@@ -47,8 +48,22 @@ class Video:
         if size is None:
             raise InputError(f"{self.path} has no frame {start}")
 
+    def backwards(self, start: int, end: int) -> Iterator[Frame]:
+        """The same frames, last first. A file decodes only forwards, so it is spooled to disk."""
+        if self.images:
+            yield from (next(self.frames(number)) for number in reversed(range(start, end)))
+            return
+        with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
+            frames = []
+            for frame in self.frames(start, end):
+                Path(scratch, frame.name).write_bytes(encode_jpeg(frame.rgb, 98))
+                frames.append(frame._replace(rgb=np.empty(0, np.uint8)))
+            for frame in reversed(frames):
+                yield frame._replace(rgb=decode_image(Path(scratch, frame.name).read_bytes(), ""))
+
     def _from_folder(self, start: int, end: int | None) -> Iterator[Frame]:
-        for number, path in enumerate(self.images[start:end], start):
+        for number in range(len(self.images))[start:end]:
+            path = self.images[number]
             yield Frame(
                 number, path.stem, number / self.rate, decode_image(path.read_bytes(), path)
             )

@@ -2,13 +2,13 @@
 
 import time
 
-import cv2
 import numpy as np
 from jaxtyping import UInt8
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from dmp_jax.io.frames import encode_jpeg
 from dmp_jax.io.store import Store
 
 
@@ -34,7 +34,7 @@ class Curves:
 
     def picture(self, step: int, tag: str, rgb: UInt8[np.ndarray, "H W 3"]) -> None:
         """Adds a picture."""
-        data = cv2.imencode(".jpg", rgb[..., ::-1])[1].tobytes()
+        data = encode_jpeg(rgb)
         image = Summary.Image(height=len(rgb), width=rgb.shape[1], encoded_image_string=data)
         value = Summary.Value(tag=f"pictures/{tag}", image=image)
         self._write(Event(step=step, summary=Summary(value=[value])))

@@ -1,4 +1,4 @@
-"""Reads videos, one at a time, from our `.npz`, from `.npy` files or from the authors' TFRecords."""
+"""Reads videos, one at a time, from our `.npz`, from `.npy` files or the authors' TFRecords."""
 
 import gzip
 import itertools

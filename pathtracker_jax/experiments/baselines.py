@@ -61,6 +61,6 @@ def appearance() -> Observer:
         size, method = (_ZOOM * SIZE,) * 2, cv2.INTER_NEAREST
         frames = (cv2.resize(frame, size, interpolation=method) for frame in video)
         *_, last = tracker.track(frames, points=[start])
-        return bool(abs(last.points[1][:2] - finish).max() <= 1.5 * _ZOOM)
+        return bool(abs(last.points[0] - finish).max() <= 1.5 * _ZOOM)
 
     return lambda videos: np.array([arrives(video) for video in videos])

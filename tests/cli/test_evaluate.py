@@ -26,8 +26,8 @@ def job(tmp_path, monkeypatch):
     return "evaluate", "davis", "--root", "davis", "--out", "out"
 
 
-def test_a_preset_is_scored_and_its_masks_score_the_same(dmp, job, tmp_path):
-    status, printed, _ = dmp(*job, *SMALL_FLAGS, "--nolong-term")
+def test_a_preset_is_scored_and_its_masks_score_the_same(cli, job, tmp_path):
+    status, printed, _ = cli(*job, *SMALL_FLAGS, "--nolong-term")
     assert status == 0 and float(printed.split()[1]) > 0.75
     config = json.loads((tmp_path / "out/config.json").read_text())
     assert (config["preset"], config["settings"]["long_term"], config["split"]) == (
@@ -35,15 +35,15 @@ def test_a_preset_is_scored_and_its_masks_score_the_same(dmp, job, tmp_path):
         False,
         "val",
     )
-    assert dmp(*job, "--predictions", "out/masks", "--overwrite")[:2] == (0, printed)
+    assert cli(*job, "--predictions", "out/masks", "--overwrite")[:2] == (0, printed)
     assert len(list((tmp_path / "out/masks/=clip").iterdir())) == 7
 
 
-def test_sparse_truth_and_an_object_never_predicted(dmp, job, tmp_path):
+def test_sparse_truth_and_an_object_never_predicted(cli, job, tmp_path):
     for t in (1, 2, 4, 5):
         (tmp_path / f"davis/Annotations/480p/=clip/{t:05d}.png").unlink()
     write_masks(tmp_path / "mine/=clip", TRUTH % 2)
-    assert dmp(*job, "--predictions", "mine")[0] == 0
+    assert cli(*job, "--predictions", "mine")[0] == 0
     assert (tmp_path / "out/global_results-val.csv").read_text() == (
         "J&F-Mean,J-Mean,J-Recall,J-Decay,F-Mean,F-Recall,F-Decay\n"
         "0.500,0.500,0.500,0.000,0.500,0.500,0.000\n"
@@ -53,7 +53,7 @@ def test_sparse_truth_and_an_object_never_predicted(dmp, job, tmp_path):
     )
 
 
-def test_the_2016_layout(dmp, job, tmp_path):
+def test_the_2016_layout(cli, job, tmp_path):
     shutil.rmtree(tmp_path / "davis/ImageSets/2017")
     (tmp_path / "davis/ImageSets/480p").mkdir()
     lines = [
@@ -65,11 +65,11 @@ def test_the_2016_layout(dmp, job, tmp_path):
         image = Image.fromarray(mask > 0).convert("LA" if t == 3 else "L")
         image.save(tmp_path / f"davis/Annotations/480p/=clip/{t:05d}.png")
     write_masks(tmp_path / "mine/=clip", TRUTH.clip(0, 1))
-    assert dmp(*job, "--predictions", "mine")[1].startswith("J&F-Mean 1.000")
+    assert cli(*job, "--predictions", "mine")[1].startswith("J&F-Mean 1.000")
     assert json.loads((tmp_path / "out/config.json").read_text())["benchmark"] == "davis-2016"
 
 
-def test_faults_end_with_a_line_and_no_tables(dmp, refused, job, tmp_path):
+def test_faults_end_with_a_line_and_no_tables(cli, refused, job, tmp_path):
     write_masks(tmp_path / "mine/=clip", TRUTH)
     refused("no split 'test'", *job, "--split", "test")
     refused("not a DAVIS folder", *job, "--root", "mine")
@@ -82,6 +82,6 @@ def test_faults_end_with_a_line_and_no_tables(dmp, refused, job, tmp_path):
         (tmp_path / "mine/=clip/00003.png").unlink()
         if mask is not None:
             write_mask(tmp_path / "mine/=clip/00003.png", mask)
-        status, _, err = dmp(*job, "--predictions", "mine")
+        status, _, err = cli(*job, "--predictions", "mine")
         assert status == 1 and f"00003.png {cause}" in err.splitlines()[-1]
         assert not list((tmp_path / "out").iterdir())

@@ -29,8 +29,8 @@ def listing(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def test_a_video_gives_masks_an_overlay_and_a_table(dmp, job, tmp_path):
-    status, _, err = dmp(*job)
+def test_a_video_gives_masks_an_overlay_and_a_table(cli, job, tmp_path):
+    status, _, err = cli(*job)
     assert status == 0 and "preset fast on" in err and "6/6" in err
     out = tmp_path / "out"
     assert listing(out) == ["masks", "objects.csv", "overlay.mp4"]
@@ -49,29 +49,55 @@ def test_a_video_gives_masks_an_overlay_and_a_table(dmp, job, tmp_path):
     assert change[last > 0].mean() > 3 * change[last == 0].mean()
 
 
-def test_a_range_of_a_folder_keeps_its_names(dmp, job, tmp_path):
+def test_a_range_of_a_folder_keeps_its_names(cli, job, tmp_path):
     for path in write_frames(tmp_path / "frames", FRAMES).glob("0*"):
         path.rename(path.with_stem(f"cam_{int(path.stem) + 7}"))
     write_mask(tmp_path / "mask.png", TRUTH[2])
-    assert dmp("track", "frames", *job[2:], "--start", 2, "--end", 5)[0] == 0
+    assert cli("track", "frames", *job[2:], "--start", 2, "--end", 5)[0] == 0
     assert listing(tmp_path / "out/masks") == ["cam_10.png", "cam_11.png", "cam_9.png"]
     assert (tmp_path / "out/objects.csv").read_text().splitlines()[1].startswith("2,1,")
 
 
-def test_results_are_replaced_only_on_request_and_never_mixed(dmp, refused, job, tmp_path):
-    dmp(*job)
+@pytest.mark.parametrize("source", ["clip.mp4", "frames"])
+def test_a_mask_in_mid_video_is_tracked_both_ways(cli, job, source, tmp_path):
+    write_frames(tmp_path / "frames", FRAMES)
+    write_mask(tmp_path / "mask.png", TRUTH[4])
+    assert cli("track", source, *job[2:], "--frame=4", "--start=1", "--cutouts")[0] == 0
+    for t in range(1, 6):
+        mask = read_ids(tmp_path / f"out/masks/{t:05d}.png")
+        assert iou(mask == 1, TRUTH[t] == 1) > 0.75
+        cutout = np.asarray(Image.open(tmp_path / f"out/cutouts/{t:05d}.png"))
+        assert (cutout[mask > 0, 3] == 255).all() and not cutout[mask == 0].any()
+    rows = (tmp_path / "out/objects.csv").read_text().splitlines()[1:]
+    assert [row[:3] for row in rows] == [f"{t},{k}" for t in range(1, 6) for k in (1, 2)]
+
+
+def test_a_folder_of_masks_starts_objects_late(cli, refused, job, tmp_path):
+    (tmp_path / "marks").mkdir()
+    write_mask(tmp_path / "marks/0.png", TRUTH[0] * (TRUTH[0] == 1))
+    write_mask(tmp_path / "marks/00003.png", np.uint8(9) * (TRUTH[3, :, :-1] == 2))
+    assert cli(*job, "--mask=marks")[0] == 0
+    early, late = (read_ids(tmp_path / f"out/masks/{t:05d}.png") for t in (2, 5))
+    assert set(np.unique(early)) == {0, 1}
+    assert min(iou(late == 1, TRUTH[5] == 1), iou(late == 9, TRUTH[5] == 2)) > 0.75
+    write_mask(tmp_path / "marks/best.png", TRUTH[0])
+    refused("best.png is not named as any frame", *job, "--mask=marks", "--overwrite")
+
+
+def test_results_are_replaced_only_on_request_and_never_mixed(cli, refused, job, tmp_path):
+    cli(*job)
     (tmp_path / "out/notes.txt").write_text("mine")
     refused("--overwrite", *job)
     refused("would replace", *job, "--overwrite", "--mask", "out/masks/00000.png")
     refused("does not exist", *job, "--overwrite", "--mask", "gone.png")
     assert len(listing(tmp_path / "out/masks")) == 6
-    assert dmp(*job, "--overwrite", "--end", 2)[0] == 0
+    assert cli(*job, "--overwrite", "--end", 2)[0] == 0
     assert len(listing(tmp_path / "out/masks")) == 2 and (tmp_path / "out/notes.txt").exists()
 
 
-def test_a_bad_frame_leaves_what_was_done(dmp, job, tmp_path):
+def test_a_bad_frame_leaves_what_was_done(cli, job, tmp_path):
     (write_frames(tmp_path / "frames", FRAMES) / "00004.png").write_text("junk")
-    status, _, err = dmp("track", "frames", *job[2:])
+    status, _, err = cli("track", "frames", *job[2:])
     assert status == 1
     assert re.search(r"00004\.png is not a readable image; .*unfinished$", err.splitlines()[-1])
     assert listing(tmp_path / "out") == ["unfinished"]
@@ -142,9 +168,10 @@ def test_the_next_run_finds_the_step_in_the_persistent_cache_and_needs_no_hub(jo
     }
     first, second = (run_alone([*job, "--overwrite"], **environment) for _ in range(2))
     assert (first.returncode, second.returncode) == (0, 0)
-    assert first.stderr.count("Finished XLA compilation of jit(step)") == 1
-    hit = "Persistent compilation cache hit for 'jit_step'"
-    assert hit not in first.stderr and hit in second.stderr
+    for half in ("encode", "propagate"):
+        assert first.stderr.count(f"Finished XLA compilation of jit({half})") == 1
+        hit = f"Persistent compilation cache hit for 'jit_{half}'"
+        assert hit not in first.stderr and hit in second.stderr
 
 
 def test_help_does_not_import_jax():
@@ -153,7 +180,7 @@ def test_help_does_not_import_jax():
     assert not re.search(r"\| +(jax|cv2|numpy)$", done.stderr, re.MULTILINE)
 
 
-def test_the_demo_tracks_its_own_clip(dmp, tmp_path):
-    status, out, _ = dmp("demo", "--out", tmp_path, "--frames", 24)
+def test_the_demo_tracks_its_own_clip(cli, tmp_path):
+    status, out, _ = cli("demo", "--out", tmp_path, "--frames", 24)
     assert status == 0 and float(re.search(r"J&F ([\d.]+)", out)[1]) > 75
     assert len(list(open_video(tmp_path / "overlay.mp4").frames())) == 24

@@ -81,9 +81,9 @@ def check(name, data):
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-def test_dmp_build(name, dmp, tmp_path):
+def test_dmp_build(name, cli, tmp_path):
     source = write_source(name, tmp_path / "source")
-    status, out, _ = dmp("build", name, "--source", source, "--data_dir", tmp_path / "data")
+    status, out, _ = cli("build", name, "--source", source, "--data_dir", tmp_path / "data")
     assert status == 0 and "1 videos skipped" in out
     check(name, tmp_path / "data")
 
@@ -104,8 +104,8 @@ def test_the_real_tfds_build(name, tmp_path):
     check(name, tmp_path / "data")
 
 
-def test_building_never_imports_tensorflow(tmp_path, dmp):
-    dmp(
+def test_building_never_imports_tensorflow(tmp_path, cli):
+    cli(
         "build",
         "davis",
         "--source",
@@ -117,26 +117,26 @@ def test_building_never_imports_tensorflow(tmp_path, dmp):
     assert "tensorflow" not in sys.modules
 
 
-def test_a_remote_source_builds_into_a_remote_folder(bucket, dmp, tmp_path):
+def test_a_remote_source_builds_into_a_remote_folder(bucket, cli, tmp_path):
     source = Store("gs://bucket/videos")
     shutil.copytree(write_source("video_folder", tmp_path / "source"), source.mirror)
     source.push("")
     assert (
-        dmp("build", "video_folder", "--source", source.url, "--data_dir", "gs://bucket/data")[0]
+        cli("build", "video_folder", "--source", source.url, "--data_dir", "gs://bucket/data")[0]
         == 0
     )
     check("video_folder", "gs://bucket/data")
 
 
-def test_grey_and_short_videos_are_counted_and_a_changed_folder_is_refused(dmp, refused, tmp_path):
+def test_grey_and_short_videos_are_counted_and_a_changed_folder_is_refused(cli, refused, tmp_path):
     write_video(tmp_path / "v/grey.mp4", FRAMES[..., :1].repeat(3, -1))
     write_video(tmp_path / "v/still.mp4", FRAMES[:1])
     job = "build", "video_folder", "--source", tmp_path / "v", "--data_dir", tmp_path / "data"
-    status, _, err = dmp(*job)
+    status, _, err = cli(*job)
     assert status == 1 and "none of the 2 videos" in err
     write_video(tmp_path / "v/good.mp4", FRAMES)
-    assert "1 in train; 2 videos skipped" in dmp(*job)[1]
-    assert dmp(*job)[0] == 0
+    assert "1 in train; 2 videos skipped" in cli(*job)[1]
+    assert cli(*job)[0] == 0
     write_video(tmp_path / "v/new.mp4", FRAMES)
     refused("built from other videos", *job)
     refused("not a JHMDB folder", "build", "jhmdb", *job[2:])

@@ -75,7 +75,7 @@ def test_distillation_is_the_divergence_between_the_two_softmaxes(monkeypatch):
 
 
 def test_one_command_goes_from_videos_to_a_tracker_in_a_bucket(
-    dmp, refused, bucket, tmp_path, tiny_dino
+    cli, refused, bucket, tmp_path, tiny_dino
 ):
     frames, truth = scene(8)
     write_video(tmp_path / "videos/a.mp4", frames)
@@ -88,11 +88,11 @@ def test_one_command_goes_from_videos_to_a_tracker_in_a_bucket(
         "--teacher",
         tiny_dino,
     ]
-    status, out, err = dmp(*job, "--steps=3", "--batch=2", "--crop=32", "--optimiser=adam")
+    status, out, err = cli(*job, "--steps=3", "--batch=2", "--crop=32", "--optimiser=adam")
     assert status == 0 and "--weights gs://bucket/run" in out and "3/3" in err
     tracker = Tracker("fast", weights="gs://bucket/run", short_side=144)
     assert set(list(tracker.track(frames[:2], mask=truth[0]))[1].mask.ravel()) == {0, 1, 2}
-    status, _, err = dmp(*job, "--workdir", tmp_path / "many", "--references=8")
+    status, _, err = cli(*job, "--workdir", tmp_path / "many", "--references=8")
     assert status == 1 and "no clip has the 9 frames" in err
     refused("multiple of 16", *job, "--crop=40")
     refused("either --videos or --dataset", *job, "--dataset=davis")

@@ -1,0 +1,84 @@
+"""Follows any number of named points, at the size at which frames are tracked."""
+
+from collections.abc import Callable, Hashable
+
+import cv2
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, UInt8
+
+from dmp_jax.core import points
+from dmp_jax.core.points import Tracks
+
+_CHUNK = 128  # Points go through the core this many at a time, so one compilation serves all.
+_ROUND_TRIP = 1.0  # Pixels by which flow there and back may miss its start.
+_MISMATCH = 18.0  # The largest mean change of a patch, in grey levels.
+
+
+def _flow(
+    before: UInt8[np.ndarray, "H W"], after: UInt8[np.ndarray, "H W"], xy: Float[np.ndarray, "P 2"]
+) -> tuple[Float[np.ndarray, "P 2"], Bool[np.ndarray, " P"]]:
+    """Pyramidal Lucas-Kanade, and which of its answers hold both ways."""
+
+    def once(a: np.ndarray, b: np.ndarray, xy: np.ndarray) -> tuple:
+        return cv2.calcOpticalFlowPyrLK(a, b, xy, xy.copy(), winSize=(15, 15), maxLevel=3)
+
+    there, found, mismatch = once(before, after, xy)
+    back, _, _ = once(after, before, there)
+    returned = np.linalg.norm(back - xy, axis=1) < _ROUND_TRIP
+    return there, returned & (found[:, 0] == 1) & (mismatch[:, 0] < _MISMATCH)
+
+
+def _in_chunks(function: Callable[..., Tracks], *arguments: object) -> Tracks:
+    count = len(jax.tree.leaves(arguments)[0])
+
+    def chunk(start: int) -> Tracks:
+        rows = np.minimum(start + np.arange(_CHUNK), count - 1)
+        return function(*jax.tree.map(lambda x: x[rows], arguments))
+
+    parts = map(chunk, range(0, count, _CHUNK))
+    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
+
+
+class PointTracker:
+    """`tracks` has a row for each of `ids`, in the order in which they were first given."""
+
+    def __init__(self, stride: int) -> None:
+        self._stride = stride
+        self._grey = np.zeros((0, 0), np.uint8)
+        self.ids: dict[Hashable, int] = {}
+        self.tracks: Tracks | None = None
+
+    def found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Copies of the positions, the visibilities and the confidences."""
+        if self.tracks is None:
+            return np.zeros((0, 2)), np.zeros(0, bool), np.zeros(0)
+        tracks = self.tracks
+        return np.array(tracks.xy), np.array(tracks.visible), np.array(tracks.confidence)
+
+    def step(
+        self,
+        rgb: UInt8[np.ndarray, "H W 3"],
+        features: Float[Array, "h w C"],
+        given: dict[Hashable, Float[np.ndarray, " 2"]],
+    ) -> None:
+        """Moves the points to the next frame, then adds or corrects those that are `given`."""
+        before, self._grey = self._grey, np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+        if self.tracks is not None:
+            size = np.array(rgb.shape[1::-1], np.float32)
+            self.tracks = _in_chunks(
+                lambda *chunk: points.advance(features, self._stride, size, *chunk),
+                self.tracks,
+                *_flow(before, self._grey, np.asarray(self.tracks.xy)),
+            )
+        if given:
+            xy = np.array(list(given.values()), np.float32)
+            fresh = _in_chunks(lambda xy: points.start(features, self._stride, xy), xy)
+            rows = [self.ids.setdefault(name, len(self.ids)) for name in given]
+
+            def merge(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+                merged = np.resize(old, (len(self.ids), *old.shape[1:]))
+                merged[rows] = new
+                return merged
+
+            self.tracks = jax.tree.map(merge, fresh, self.tracks or fresh)
