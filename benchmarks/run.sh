@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Every check that depends on the hardware, on whichever device JAX finds. Each stage resumes.
-#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [score]
-# TRAIN replaces the flags of the training run. The speed stage needs torch.
+#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [score] [i3d]
+# TRAIN replaces the flags of the training run, and SWEEP those of the I3D sweep. The speed stage
+# needs torch and opencv-contrib-python-headless.
 set -euo pipefail
 here=$(dirname "$0")
 : "${OUT:?name a folder for the results}"
-[[ $# -gt 0 ]] || set -- tests speed train score
+[[ $# -gt 0 ]] || set -- tests speed train score i3d
 
 build() {
   python -m dmp_jax build video_folder --source "${VIDEOS:?}" --data_dir "$OUT/data"
@@ -17,6 +18,7 @@ for stage; do
       python -m pytest -q "$here"/../tests/{core,encoders,test_model.py,test_tracker.py} ;;
     speed)
       python "$here/tracking.py"
+      python "$here/pathtracker.py"
       build
       python "$here/training.py" --data_dir "$OUT/data" ;;
     train)
@@ -29,6 +31,11 @@ for stage; do
         [[ -e $OUT/$preset/config.json ]] || python -m dmp_jax evaluate davis --root "${DAVIS:?}" \
           --preset $preset --weights "$OUT/run" --out "$OUT/$preset" --overwrite
       done ;;
+    i3d)
+      # shellcheck disable=SC2086
+      python -m pathtracker_jax sweep --workdir "$OUT/sweep" \
+        ${SWEEP:---tables=1 --learning_rates=3e-4 --weight_decays=4e-5 --epochs=30}
+      python -m pathtracker_jax report "$OUT/sweep" --out "$OUT/report" --overwrite ;;
     *)
       echo "run.sh: unknown stage $stage" >&2
       exit 2 ;;

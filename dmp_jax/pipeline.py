@@ -12,7 +12,6 @@ import tqdm
 
 from dmp_jax.io import results
 from dmp_jax.io.frames import Frame
-from dmp_jax.io.masks import write_mask
 from dmp_jax.io.overlap import read_ahead, write_behind
 from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.video import Video
@@ -47,8 +46,8 @@ def follow(
         for frame in read_ahead(video.backwards(start, first + 1) if first > start else ()):
             result = step(frame)
             arrays = {name: getattr(result, name) for name in _ARRAYS}
-            confidence = list(result.confidence.values())
-            np.savez_compressed(Path(scratch, str(frame.number)), confidence=confidence, **arrays)
+            values = list(result.confidence.values())
+            np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
         tracker.reset()
         progress()
         for frame in read_ahead(video.frames(start, end)):
@@ -59,14 +58,6 @@ def follow(
                 confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
                 arrays = {name: kept[name] for name in _ARRAYS}
             yield frame, dataclasses.replace(result, confidence=confidence, **arrays)
-
-
-def track_masks(tracker: Tracker, video: Video, prompts: Prompts, folder: Path) -> None:
-    """Writes only `folder/<frame>.png`, as a benchmark needs."""
-    folder.mkdir(parents=True)
-    with write_behind(write_mask) as submit:
-        for frame, result in follow(tracker, video, prompts):
-            submit(folder / f"{frame.name}.png", result.mask)
 
 
 def track_video(

@@ -5,7 +5,7 @@ The command line makes its flags from these declarations, and `check` enforces t
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from dmp_jax.errors import InputError
@@ -36,12 +36,15 @@ def check(config: Any) -> None:
 
 def check_same(stored: dict[str, Any], current: dict[str, Any], place: object) -> None:
     """Refuses to go on in `place` under other settings than those that it was begun with."""
-    differences = [
-        f"{name} was {value}, now {current.get(name)}"
-        for name, value in stored.items()
-        if current.get(name) != value
-    ]
-    if differences:
+
+    def compare(stored: dict[str, Any], current: dict[str, Any]) -> Iterator[str]:
+        for name, value in stored.items():
+            if isinstance(value, dict):
+                yield from compare(value, current.get(name, {}))
+            elif current.get(name) != value:
+                yield f"{name} was {value}, now {current.get(name)}"
+
+    if differences := list(compare(stored, current)):
         raise InputError(
             f"{place} holds another run ({'; '.join(differences)}): "
             "restore those settings or choose a new folder"

@@ -1,11 +1,12 @@
 """The streaming tracker: frames of any size in, masks and points with the user's ids out."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Integer, UInt8
+from jaxtyping import Array, Float, Integer, UInt8
 
 from dmp_jax import model, runtime, scaling
 from dmp_jax.config import Config, check_limits
@@ -45,11 +46,24 @@ class Tracker:
         self._points = PointTracker(self.config.stride)
         self._frame = 0
 
+    def copy(self, device: Any = None, config: Config | None = None) -> "Tracker":
+        """A fresh tracker with the same weights: on `device`, or with other tracking settings."""
+        other = copy.copy(self)
+        other.model = model.Model(config or self.config, jax.device_put(self.model.encoder, device))
+        other.reset()
+        return other
+
+    def encode(self, frame: UInt8[np.ndarray, "H W 3"]) -> Float[Array, "h w C"]:
+        """A frame's features, which copies of this tracker can share through `step`."""
+        return model.features(self.model, self._shrunk(self._checked_frame(frame)))
+
     def step(
         self,
         frame: UInt8[np.ndarray, "H W 3"],
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
+        *,
+        features: Float[Array, "h w C"] | None = None,
     ) -> Result:
         """Tracks the next RGB frame. Frames before the first prompt give empty results.
 
@@ -60,6 +74,7 @@ class Tracker:
             frame: An image of the same size as the earlier ones.
             mask: Ids from 1 to 255 on a background of 0.
             points: A mapping from id to (x, y), or an (N, 2) array of new points.
+            features: What `encode` gave for this frame, if it is at hand.
         """
         frame = self._checked_frame(frame)
         size = (frame.shape[0], frame.shape[1])
@@ -72,10 +87,11 @@ class Tracker:
             prompt = scaling.resize_mask(self._admit(mask, working), working)
         self._size, self._frame = size, self._frame + 1
 
-        ids, confidence = np.zeros(size, np.uint8), {}
+        ids = np.zeros(size, np.uint8)
+        confidence: dict[int, float] = {}
         if self._state is not None or placed or self._points.ids:
-            small = scaling.resize_frame(frame, working)
-            features = model.features(self.model, small)
+            small = self._shrunk(frame)
+            features = model.features(self.model, small) if features is None else features
             if self._state is not None:
                 self._state, output = _propagate_in_place(
                     self.config, self._state, features, small, prompt
@@ -108,6 +124,10 @@ class Tracker:
         for frame in frames:
             yield self.step(frame, mask, points)
             mask = points = None
+
+    def _shrunk(self, frame: UInt8[np.ndarray, "H W 3"]) -> Any:
+        size = (frame.shape[0], frame.shape[1])
+        return scaling.resize_frame(frame, scaling.working_size(size, self.config.short_side))
 
     def _in_user_ids(
         self, output: Output, mask: UInt8[np.ndarray, "H W"] | None, size: scaling.Size

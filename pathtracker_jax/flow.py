@@ -4,7 +4,7 @@ Axis names: `H W` pixels, `N` pairs of frames. Pairs come last inside, so that e
 plain vector operation however small the frames are.
 """
 
-import itertools
+import functools
 from functools import partial
 
 import cv2
@@ -59,7 +59,7 @@ def _warp(planes: list[Plane], flow: Field) -> list[Plane]:
     index = (rows[:, None] * width + columns) * pairs + n
     weight = (down[:, None] * across).reshape(16, height, width, pairs)
     found = (p.ravel().at[index].get(mode="promise_in_bounds") for p in planes)
-    return [sum(a * b for a, b in zip(weight, f.reshape(weight.shape), strict=True)) for f in found]
+    return [functools.reduce(jnp.add, weight * f.reshape(weight.shape)) for f in found]
 
 
 def _sorted5(values: list[Array]) -> list[Array]:
@@ -145,8 +145,8 @@ def _coarse_to_fine(pairs: Float[Array, "2 H W N"]) -> Float[Array, "H W N 2"]:
         height, width = (round(n * _SCALE_STEP) for n in pyramid[-1][0].shape[:2])
         if min(height, width) >= _SMALLEST:
             pyramid.append([_resize(x, (height, width), _SCALE_STEP) for x in pyramid[-1]])
-    flow = _solve(*pyramid[-1], (jnp.zeros_like(pyramid[-1][0]),) * 2)
-    for _, (first, second) in itertools.pairwise(reversed(pyramid)):
+    flow = (jnp.zeros_like(pyramid[-1][0]),) * 2
+    for first, second in reversed(pyramid):
         x, y = (_resize(u, first.shape[:2]) / _SCALE_STEP for u in flow)
         flow = _solve(first, second, (x, y))
     return jnp.stack(flow, -1)

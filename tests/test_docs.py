@@ -15,11 +15,19 @@ def test_the_python_examples_run(cli, tmp_path, monkeypatch):
         exec(example, {})
 
 
+@pytest.mark.xdist_group("motion")
+def test_the_pathtracker_example_runs():
+    text = (CHECKOUT / "docs/pathtracker.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    exec(example, {})
+
+
 @pytest.mark.parametrize(
     "page",
     [
         "README.md",
         "dmp_jax/weights/README.md",
+        "pathtracker_jax/weights/README.md",
         *sorted(f"docs/{p.name}" for p in CHECKOUT.glob("docs/*.md")),
     ],
 )

@@ -21,7 +21,6 @@ def _run(values: flags.FlagValues) -> None:
     from dmp_jax.evaluation import davis
     from dmp_jax.io import outputs, results
     from dmp_jax.io.masks import write_mask
-    from dmp_jax.io.prompts import Prompts
     from dmp_jax.pipeline import track_video
 
     out, names = Path(values.out), ("demo_clip", *results.NAMES)
@@ -36,7 +35,7 @@ def _run(values: flags.FlagValues) -> None:
             Image.fromarray(rgb).save(frames / f"{number:05d}.jpg", quality=95)
             write_mask(truth / f"{number:05d}.png", mask)
         clip = davis.open_sequence("demo", frames, truth)
-        track_video(tracker, clip.video, Prompts({0: clip.first_mask()}), folder)
+        track_video(tracker, clip.video, clip.prompts(), folder)
         score = davis.overall(davis.score(clip, folder / "masks"))["J&F-Mean"]
     print(f"J&F {100 * score:.1f} against the true masks. Watch {out / 'overlay.mp4'}")
 

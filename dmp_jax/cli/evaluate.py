@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -12,70 +12,67 @@ from dmp_jax.cli.dispatch import Command, require
 from dmp_jax.config import Config
 from dmp_jax.errors import InputError
 
+if TYPE_CHECKING:
+    from dmp_jax.evaluation.benchmark import Benchmark
+
+_SPLITS = {"davis": "val", "youtube-vos": "valid", "jhmdb": "test"}
+
 
 def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("root", None, "The unpacked dataset.", flag_values=values)
-    flags.DEFINE_string("split", "val", "The list of sequences to score.", flag_values=values)
-    flags.DEFINE_enum(
-        "year", None, ["2016", "2017"], "The edition, if --root has both.", flag_values=values
-    )
-    flags.DEFINE_string(
-        "predictions", None, "Score these <sequence>/<frame>.png; do not track.", flag_values=values
-    )
+    meaning = "The sequences to score, if not val, valid or test in turn."
+    flags.DEFINE_string("split", None, meaning, flag_values=values)
+    meaning = "The edition of DAVIS, if --root has both."
+    flags.DEFINE_enum("year", None, ["2016", "2017"], meaning, flag_values=values)
+    meaning = "Score the predictions in this folder; do not track."
+    flags.DEFINE_string("predictions", None, meaning, flag_values=values)
     options.define_output(values)
     options.define_tracker(values)
 
 
-def _run(values: flags.FlagValues, benchmark: str) -> None:
-    import tqdm
+def _open(name: str, root: Path, split: str, year: str | None) -> "Benchmark":
+    from dmp_jax.evaluation import davis, jhmdb, youtube_vos
 
-    from dmp_jax.evaluation import davis
-    from dmp_jax.io import layouts, outputs
-    from dmp_jax.io.prompts import Prompts
+    if name == "davis":
+        return davis.Davis(root, split, int(year) if year else None)
+    return jhmdb.Jhmdb(root, split) if name == "jhmdb" else youtube_vos.YoutubeVos(root, split)
 
-    if benchmark != "davis":
-        raise InputError(f"unknown benchmark {benchmark!r}: choose davis")
+
+def _run(values: flags.FlagValues, name: str) -> None:
+    from dmp_jax.evaluation.benchmark import SUBMISSION, track_all
+    from dmp_jax.evaluation.davis import table_names
+    from dmp_jax.io import outputs
+
+    if (name := name.replace("_", "-")) not in _SPLITS:
+        raise InputError(f"unknown benchmark {name!r}: choose from {', '.join(_SPLITS)}")
     require(values, "root", "out")
     if values.predictions and (values["preset"].present or options.read_settings(values, Config)):
-        raise InputError("--predictions scores stored masks, so it takes no preset or settings")
-    root, out = Path(values.root), Path(values.out)
-    year = layouts.davis_year(root, values.year and int(values.year))
-    sequences = davis.open_split(root, values.split, year)
-    # One folder holds one evaluation, so the tables of any other split go too.
-    tables = {*davis.table_names(values.split)}
-    tables |= {path.name for name in davis.table_names("*") for path in out.glob(name)}
-    rescoring = (
-        values.predictions and Path(values.predictions).resolve() == (out / "masks").resolve()
-    )
-    names = [*sorted(tables), "config.json", *([] if rescoring else ["masks"])]
-    outputs.check_free(out, names, values.overwrite, [root, Path(values.predictions or root)])
+        raise InputError("--predictions scores stored results, so it takes no preset or settings")
+    root, out, split = Path(values.root), Path(values.out), values.split or _SPLITS[name]
+    benchmark = _open(name, root, split, values.year)
+    stored = Path(values.predictions or root)
+    # One folder holds one evaluation, so the files of any other split or benchmark go too.
+    names = {*table_names(split), SUBMISSION, "config.json"}
+    names |= {path.name for pattern in table_names("*") for path in out.glob(pattern)}
+    names |= {x for x in ("masks", "points") if (out / x).resolve() != stored.resolve()}
+    outputs.check_free(out, names, values.overwrite, [root, stored], not values.predictions)
 
-    config: dict[str, Any] = {"version": __version__, "benchmark": f"davis-{year}"}
-    config |= {"root": str(root.resolve()), "split": values.split}
+    config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
+    config |= {"root": str(root.resolve()), "split": split}
     tracker = None if values.predictions else options.make_tracker(values)
-    with outputs.staged(out, names, values.overwrite) as folder:
-        masks = Path(values.predictions or folder / "masks")
+    config |= options.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
+    with outputs.staged(out, names, values.overwrite, config if tracker else None) as folder:
         if tracker:
-            from dmp_jax.pipeline import track_masks
-
             options.announce(values)
-            config |= options.record(values, tracker)
-        else:
-            config["predictions"] = str(masks.resolve())
-        scores = []
-        for sequence in tqdm.tqdm(sequences, unit="sequence", disable=None):
-            if tracker:
-                prompts = Prompts({0: sequence.first_mask()})
-                track_masks(tracker, sequence.video, prompts, masks / sequence.name)
-            scores += davis.score(sequence, masks / sequence.name)
-        davis.write_tables(folder, values.split, scores)
+            track_all(benchmark.jobs(), tracker, stored := folder / benchmark.folder)
+        summary = benchmark.finish(stored, folder)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
-    print("  ".join(f"{name} {value:.3f}" for name, value in davis.overall(scores).items()))
+    print(summary)
 
 
 COMMAND = Command(
-    "Score a preset, or stored masks, on DAVIS 2016 or 2017.",
-    "evaluate davis --root DIR [--split val] [--preset NAME | --predictions DIR] --out DIR",
+    "Score a preset, or stored predictions, on davis, youtube-vos or jhmdb.",
+    "evaluate BENCHMARK --root DIR [--split NAME] [--preset NAME | --predictions DIR] --out DIR",
     _define,
     _run,
     ("BENCHMARK",),

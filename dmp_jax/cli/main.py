@@ -4,13 +4,14 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax import __version__
-from dmp_jax.cli import build, demo, evaluate, track, train
+from dmp_jax.cli import ablate, build, demo, evaluate, track, train
 from dmp_jax.cli.dispatch import dispatch
 
 COMMANDS = {
     "demo": demo.COMMAND,
     "track": track.COMMAND,
     "evaluate": evaluate.COMMAND,
+    "ablate": ablate.COMMAND,
     "train": train.COMMAND,
     "build": build.COMMAND,
 }

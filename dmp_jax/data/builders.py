@@ -15,7 +15,6 @@ from typing import Any, ClassVar
 
 import cv2
 import numpy as np
-import scipy.io
 import tensorflow_datasets as tfds
 from absl import logging
 
@@ -223,12 +222,7 @@ class Jhmdb(VideoBuilder):
 
     def read(self, sequence: Sequence, video: Video) -> Iterator[Example]:
         """The clip, cut to the frames that are annotated."""
-        try:
-            joints = scipy.io.loadmat(str(sequence.annotation))["pos_img"].T.astype(np.float32) - 1
-        except (ValueError, KeyError, scipy.io.matlab.MatReadError) as error:
-            raise InputError(
-                f"{sequence.annotation} holds no joints: {first_line(error)}"
-            ) from error
+        joints = layouts.jhmdb_joints(sequence.annotation)
         frames = _encoded_frames(video)[: len(joints)]
         yield {"rate": float(video.rate), "frames": frames, "joints": joints[: len(frames)]}
 

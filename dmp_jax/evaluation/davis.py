@@ -8,9 +8,11 @@ import numpy as np
 from jaxtyping import UInt8
 
 from dmp_jax.errors import InputError, size_of
+from dmp_jax.evaluation import benchmark
 from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
 from dmp_jax.io import layouts
 from dmp_jax.io.masks import VOID, read_ids
+from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.tables import as_text, write_table
 from dmp_jax.io.video import Video, open_video
 
@@ -50,17 +52,19 @@ class Sequence:
         """The mask that a tracker is given."""
         return self.truth(self.video.images[0].stem)
 
+    def prompts(self) -> Prompts:
+        """The same, as the pipeline takes it."""
+        return Prompts({0: self.first_mask()})
+
 
 def open_sequence(name: str, frames: Path, annotations: Path, year: int = 2017) -> Sequence:
-    """Checks that the frames, the first mask and some masks to score are there."""
+    """Checks that the frames and the first mask are there."""
     video = open_video(frames)
     first = read_ids(annotations / f"{video.images[0].stem}.png")
     if not first.any():
         raise InputError(f"the first mask of {name} marks no object")
     inner = (image.stem for image in video.images[1:-1])
     scored = tuple(stem for stem in inner if (annotations / f"{stem}.png").exists())
-    if not scored:
-        raise InputError(f"{annotations} has no masks to score between the first and last frames")
     binary = year == 2016 or bool(np.isin(first, (0, VOID)).all())
     return Sequence(name, video, annotations, scored, binary)
 
@@ -71,21 +75,27 @@ def open_split(root: Path, split: str, year: int | None = None) -> list[Sequence
     return [open_sequence(*sequence, year) for sequence in layouts.davis(root, split, year)]
 
 
-def score(sequence: Sequence, predictions: Path) -> list[ObjectScore]:
-    """Scores the folder of one sequence's masks. Objects are 1 to the first mask's largest id."""
-    ids = range(1, int(sequence.first_mask().max()) + 1)
+def score(
+    sequence: Sequence, predictions: Path, ids: list[int] | None = None, last: int = 0
+) -> list[ObjectScore]:
+    """Scores the folder of one sequence's masks, for `ids` among the objects 1 to `last`.
+
+    By default, those are all ids up to the first mask's largest.
+    """
+    if not sequence.scored:
+        raise InputError(f"{sequence.annotations} has no masks between the first and last frames")
+    last = last or int(sequence.first_mask().max())
+    ids = ids or list(range(1, last + 1))
     scores = np.empty((len(ids), 2, len(sequence.scored)))
     for t, frame in enumerate(sequence.scored):
         path = predictions / f"{frame}.png"
         predicted, truth = read_ids(path), sequence.truth(frame)
         if predicted.shape != truth.shape:
             raise InputError(f"{path} is {size_of(predicted.shape)}, not {size_of(truth.shape)}")
-        if sequence.binary or (len(ids) == 1 and predicted.max() == VOID):
+        if sequence.binary or (last == 1 and predicted.max() == VOID):
             predicted = (predicted > 0).view(np.uint8)
-        if predicted.max() > len(ids):
-            raise InputError(
-                f"{path} holds id {predicted.max()}, but the last object is {len(ids)}"
-            )
+        if predicted.max() > last:
+            raise InputError(f"{path} holds id {predicted.max()}, but the last object is {last}")
         scores[:, :, t] = [j_and_f(predicted == i, truth == i) for i in ids]
     return [
         ObjectScore(f"{sequence.name}_{i}", summarise(j), summarise(f))
@@ -105,8 +115,8 @@ def table_names(split: str) -> tuple[str, str]:
     return f"global_results-{split}.csv", f"per-sequence_results-{split}.csv"
 
 
-def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> None:
-    """Writes the toolkit's two files."""
+def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> str:
+    """Writes the toolkit's two files, and returns the first as one line."""
     totals = overall(scores)
     rows = [(as_text(s.name), f"{s.j.mean:.3f}", f"{s.f.mean:.3f}") for s in scores]
     tables: tuple[list[tuple[str, ...]], ...] = (
@@ -115,3 +125,27 @@ def write_tables(folder: Path, split: str, scores: list[ObjectScore]) -> None:
     )
     for name, table in zip(table_names(split), tables, strict=True):
         write_table(folder / name, table)
+    return "  ".join(f"{name} {value:.3f}" for name, value in totals.items())
+
+
+class Davis:
+    """A split of either edition."""
+
+    folder = "masks"
+
+    def __init__(self, root: Path, split: str, year: int | None = None) -> None:
+        self.name = f"davis-{layouts.davis_year(root, year)}"
+        self._split, self._sequences = split, open_split(root, split, year)
+
+    def jobs(self) -> list[benchmark.Job]:
+        """The sequences."""
+        save = benchmark.save_masks
+        return [benchmark.Job(x.name, x.video, x.prompts, save) for x in self._sequences]
+
+    def finish(self, predictions: Path, out: Path) -> str:
+        """Scores the masks or, for a split with first masks only such as test-dev, zips them."""
+        if any(sequence.scored for sequence in self._sequences):
+            scores = [one for x in self._sequences for one in score(x, predictions / x.name)]
+            return write_tables(out, self._split, scores)
+        names = (f"{x.name}/{image.stem}.png" for x in self._sequences for image in x.video.images)
+        return benchmark.write_submission(out, predictions, names)

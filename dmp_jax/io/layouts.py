@@ -4,7 +4,10 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from dmp_jax.errors import InputError
+import numpy as np
+from jaxtyping import Float
+
+from dmp_jax.errors import InputError, first_line
 
 
 class Sequence(NamedTuple):
@@ -81,3 +84,13 @@ def jhmdb(root: Path) -> dict[str, list[Sequence]]:
     if not splits:
         raise InputError(f"{root} is not a JHMDB folder: it has no splits/*_test_split1.txt")
     return splits
+
+
+def jhmdb_joints(path: Path) -> Float[np.ndarray, "T 15 2"]:
+    """A clip's joints, as (x, y) pixels from 0."""
+    import scipy.io  # Slow to import.
+
+    try:
+        return scipy.io.loadmat(str(path))["pos_img"].T.astype(np.float32) - 1
+    except (ValueError, KeyError, scipy.io.matlab.MatReadError) as error:
+        raise InputError(f"{path} holds no joints: {first_line(error)}") from error

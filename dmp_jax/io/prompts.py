@@ -1,6 +1,7 @@
 """What the user marked, and in which frames."""
 
 import dataclasses
+from collections.abc import Hashable
 from pathlib import Path
 
 import cv2
@@ -72,11 +73,15 @@ def read_prompts(
     if mask:
         masks = masks_by_frame(Path(mask), video) if Path(mask).is_dir() else {frame: Path(mask)}
     marked = read_points(points, frame) if points else {}
-    prompts = Prompts(*({t: x for t, x in given.items() if t in span} for given in (masks, marked)))  # type: ignore[arg-type]
+    prompts = Prompts(
+        {t: x for t, x in masks.items() if t in span},
+        {t: x for t, x in marked.items() if t in span},
+    )
     if not prompts.frames:
         raise InputError("no prompt lies between --start and --end")
     next(video.frames(prompts.frames[-1]))  # The video must be long enough.
-    objects, names = set(), set()
+    objects: set[int] = set()
+    names: set[Hashable] = set()
     for number in prompts.frames:
         drawn, placed = prompts.at(number, size)
         objects |= set() if drawn is None else set(np.unique(drawn[drawn > 0]))

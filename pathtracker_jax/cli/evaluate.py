@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -24,7 +25,7 @@ def _define(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues) -> None:
     fields = (field.name for field in dataclasses.fields(Condition))
-    given = {name: values[name].value for name in fields if values[name].present}
+    given: dict[str, Any] = {name: values[name].value for name in fields if values[name].present}
     if values.baseline and values["weights"].present:
         raise InputError("give --weights or --baseline, not both")
     if values.videos and (given or values.baseline or values.out or values["count"].present):

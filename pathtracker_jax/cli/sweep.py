@@ -65,7 +65,7 @@ def _run(values: flags.FlagValues) -> int:
         train_size=0 if values.endless else values.train_size,
         **{name: values[name].value for name in ("batch", "optimiser", "seed")},
     )
-    only = {name: values[name].value for name in _FILTERS if values[name].value}
+    only = {name: kept for name in _FILTERS if (kept := values[name].value)}
     jobs = plan.jobs(values.tables, base, _grid(values), only)[int(shard[1]) - 1 :: int(shard[2])]
     if values.dry_run:
         print(*(job.name for job in jobs), sep="\n")

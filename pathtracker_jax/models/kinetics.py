@@ -71,7 +71,8 @@ def load(path: Path) -> Variables:
     def joined(parts: tuple[str, ...], kind: str) -> np.ndarray:
         return np.concatenate([tensors[f"{part}.{kind}"] for part in parts], axis=-1)
 
-    params, statistics = {}, {}
+    params: Variables = {}
+    statistics: Variables = {}
     try:
         for unit, parts in _UNITS.items():
             bias = joined(parts, "bn.bias")

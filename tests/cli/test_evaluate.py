@@ -1,9 +1,15 @@
+import csv
 import json
 import shutil
+import zipfile
 
+import numpy as np
 import pytest
+import scipy.io
 from PIL import Image
 
+from dmp_jax import model
+from dmp_jax.evaluation import jhmdb
 from dmp_jax.io.masks import write_mask
 from tests.support import SMALL_FLAGS, scene, write_frames
 
@@ -85,3 +91,82 @@ def test_faults_end_with_a_line_and_no_tables(cli, refused, job, tmp_path):
         status, _, err = cli(*job, "--predictions", "mine")
         assert status == 1 and f"00003.png {cause}" in err.splitlines()[-1]
         assert not list((tmp_path / "out").iterdir())
+
+
+def test_an_evaluation_resumes_on_every_device_and_test_dev_is_zipped(cli, refused, job, tmp_path):
+    (tmp_path / "davis/ImageSets/2017/test-dev.txt").write_text("a\nb\nc")
+    for name in "abc":
+        write_frames(tmp_path / f"davis/JPEGImages/480p/{name}", FRAMES[: 3 + 4 * (name == "c")])
+        write_masks(tmp_path / f"davis/Annotations/480p/{name}", TRUTH[:1])
+    last = tmp_path / "davis/JPEGImages/480p/c/00006.png"
+    last.write_text("junk")
+    job = *job, *SMALL_FLAGS, "--split=test-dev"
+    assert cli(*job)[0] == 1
+    done = {path: path.stat().st_ino for path in (tmp_path / "out/unfinished/masks").iterdir()}
+    assert done and "c" not in {path.name for path in done}
+
+    Image.fromarray(FRAMES[6]).save(last)
+    refused("beta was 0.15, now 0.2", *job, "--beta=0.2")
+    assert "submission.zip" in cli(*job)[1]
+    assert all(
+        (tmp_path / "out/masks" / p.name).stat().st_ino == inode for p, inode in done.items()
+    )
+    names = zipfile.ZipFile(tmp_path / "out/submission.zip").namelist()
+    assert len(names) == 13 and names[0] == "a/00000.png"
+
+
+def test_youtube_vos_starts_objects_late_and_keeps_the_listed_frames(cli, tmp_path):
+    frames = [f"{t:05d}" for t in (0, 2, 4, 6)]
+    objects = {"2": {"frames": frames}, "1": {"frames": frames[1:]}}
+    for split in ("train", "valid"):
+        write_frames(tmp_path / f"{split}_all_frames/JPEGImages/v", FRAMES)
+        write_masks(tmp_path / f"{split}/Annotations/v", TRUTH)
+        (tmp_path / split / "meta.json").write_text(
+            json.dumps({"videos": {"v": {"objects": objects}}})
+        )
+    job = "evaluate", "youtube-vos", "--root", tmp_path, "--overwrite", "--out", tmp_path / "out"
+    assert float(cli(*job, *SMALL_FLAGS, "--split=train")[1].split()[1]) > 0.75
+    assert cli(*job, "--predictions", tmp_path / "out/masks")[0] == 0
+    assert not list((tmp_path / "out").glob("*.csv"))
+    archive = zipfile.ZipFile(tmp_path / "out/submission.zip")
+    assert archive.namelist() == [f"Annotations/v/{frame}.png" for frame in frames]
+    first, last = (np.unique(Image.open(archive.open(x))) for x in archive.namelist()[::3])
+    assert (first.tolist(), last.tolist()) == ([0, 2], [0, 1, 2])
+
+
+def test_jhmdb_is_scored_beside_its_baselines(cli, tmp_path):
+    write_frames(tmp_path / "Rename_Images/run/a", [np.roll(FRAMES[0], 4 * t, 1) for t in range(6)])
+    start = np.random.default_rng(0).uniform((30, 80), (70, 120), (15, 2))
+    joints = start + np.arange(5)[:, None, None] * (4, 0)
+    for folder in ("splits", "joint_positions/run/a"):
+        (tmp_path / folder).mkdir(parents=True)
+    scipy.io.savemat(
+        tmp_path / "joint_positions/run/a/joint_positions.mat", {"pos_img": joints.T + 1}
+    )
+    (tmp_path / "splits/run_test_split1.txt").write_text("a.avi 2")
+    out = cli("evaluate", "jhmdb", "--root", tmp_path, "--out", tmp_path / "out", *SMALL_FLAGS)[1]
+    assert out == "PCK@0.1: tracker 100.0, left in place 0.0, Lucas-Kanade 100.0\n"
+
+
+def test_pck_pools_frames_by_joint_and_has_three_rules_for_lost_joints():
+    truth = np.tile([[0.0, 0], [60, 80]], (3, 1, 1))  # A joint may be 6 pixels off at alpha 0.1.
+    guesses = np.dstack([truth, np.ones((3, 2))])
+    guesses[0, 0, 0], guesses[1, 0, 0], guesses[2, 0, 0], guesses[2, 1, 2] = 99, 5.9, 6.1, 0
+    found = [
+        jhmdb.pck([(guesses, truth)], lost)[:2].tolist() for lost in ("kept", "dropped", "wrong")
+    ]
+    assert found == [[75, 100], [75, 100], [50, 75]]
+
+
+def test_ablation_encodes_each_frame_once_and_agrees_with_evaluation(
+    cli, job, monkeypatch, tmp_path
+):
+    plain = "--preset=paper", "--short_side=144"
+    score = 100 * float(cli(*job, *plain)[1].split()[1])
+    calls, features = [], model.features
+    monkeypatch.setattr(model, "features", lambda *x: calls.append(1) or features(*x))
+    assert cli("ablate", "--root=davis", "--out=ablated", *plain, "--studies=beta,gamma")[0] == 0
+    rows = list(csv.DictReader((tmp_path / "ablated/ablation.csv").read_text().splitlines()))
+    assert len(calls) == len(FRAMES) and len(rows) == 10
+    assert float(rows[2]["J&F"]) == pytest.approx(score, abs=0.11)
+    assert (tmp_path / "ablated/sensitivity.png").exists()

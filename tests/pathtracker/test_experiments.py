@@ -99,8 +99,7 @@ def test_a_killed_sweep_resumes_and_is_reported(cli, refused, tmp_path):
     job = "sweep --tables=3 --frames=32 --distractors=1 --learning_rates=3e-4 --weight_decays=4e-5"
     job += " --epochs=8 --train_size=4 --batch=4 --validation_size=8 --test_size=8"
     job = [*job.split(), f"--workdir={tmp_path}"]
-    program = "from pathtracker_jax.cli.main import main; main()"
-    with subprocess.Popen([sys.executable, "-c", program, *job]) as child:
+    with subprocess.Popen([sys.executable, "-m", "pathtracker_jax", *job]) as child:
         while not list(tmp_path.glob("runs/*/run.json")):
             assert child.poll() is None
             time.sleep(0.05)

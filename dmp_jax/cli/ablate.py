@@ -1,0 +1,49 @@
+"""`dmp ablate`."""
+
+import json
+from pathlib import Path
+
+from absl import flags
+
+from dmp_jax.cli import options
+from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.errors import InputError
+
+
+def _define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("root", None, "The unpacked DAVIS dataset.", flag_values=values)
+    flags.DEFINE_string("split", "val", "The list of sequences to score.", flag_values=values)
+    every = "3a,3b,3c,eviction,beta,gamma"
+    flags.DEFINE_list("studies", every, "Which comparisons to run.", flag_values=values)
+    options.define_output(values)
+    options.define_tracker(values, "paper")
+
+
+def _run(values: flags.FlagValues) -> None:
+    require(values, "root", "out", "studies")
+
+    from dmp_jax.evaluation import ablation, davis
+    from dmp_jax.io import outputs
+
+    studies = list(dict.fromkeys(values.studies))
+    if not studies or not set(studies) <= set(ablation.STUDIES):
+        raise InputError(f"--studies takes some of {', '.join(ablation.STUDIES)}")
+    root, out, names = Path(values.root), Path(values.out), [*ablation.NAMES, "config.json"]
+    sequences = davis.open_split(root, values.split)
+    outputs.check_free(out, names, values.overwrite, [root], resumes=True)
+    tracker = options.make_tracker(values)
+    config = {"root": str(root.resolve()), "split": values.split, "studies": studies}
+    config |= options.record(values, tracker)
+    with outputs.staged(out, names, values.overwrite, config) as folder:
+        options.announce(values)
+        table = ablation.ablate(tracker, sequences, studies, folder)
+        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    print(table, end="")
+
+
+COMMAND = Command(
+    "Switch the paper's modules on and off, and sweep its gates, on DAVIS.",
+    "ablate --root DIR [--split val] [--preset paper] [--studies 3a,beta] --out DIR",
+    _define,
+    _run,
+)

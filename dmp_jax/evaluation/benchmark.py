@@ -1,0 +1,108 @@
+"""What every benchmark supplies, and how its sequences are shared among the devices."""
+
+import queue
+import shutil
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import tqdm
+
+from dmp_jax.errors import InputError
+from dmp_jax.io.frames import Frame
+from dmp_jax.io.masks import write_mask
+from dmp_jax.io.overlap import write_behind
+from dmp_jax.io.prompts import Prompts
+from dmp_jax.io.video import Video
+from dmp_jax.result import Result
+
+if TYPE_CHECKING:
+    from dmp_jax.tracker import Tracker
+
+Tracked = Iterator[tuple[Frame, Result]]
+
+SUBMISSION = "submission.zip"
+
+
+class Job(NamedTuple):
+    """A sequence to track. `save` writes its predictions into a folder."""
+
+    name: str
+    video: Video
+    prompts: Callable[[], Prompts]
+    save: Callable[[Path, Tracked], None]
+
+
+class Benchmark(Protocol):
+    """One split of a dataset, with its protocol."""
+
+    name: str
+    folder: str  # Where predictions are kept, each sequence under its name.
+
+    def jobs(self) -> list[Job]:
+        """The sequences."""
+
+    def finish(self, predictions: Path, out: Path) -> str:
+        """Writes the tables or the submission into `out`, and returns a summary."""
+
+
+def save_masks(folder: Path, tracked: Iterable[tuple[Frame, Result]]) -> None:
+    """Writes `folder/<frame>.png`."""
+    with write_behind(write_mask) as submit:
+        for frame, result in tracked:
+            submit(folder / f"{frame.name}.png", result.mask)
+
+
+def write_submission(out: Path, predictions: Path, names: Iterable[str], prefix: str = "") -> str:
+    """Zips the masks `names` for an evaluation server, and says so."""
+    with zipfile.ZipFile(out / SUBMISSION, "w") as archive:
+        for name in names:
+            if not (predictions / name).is_file():
+                raise InputError(f"{predictions / name} does not exist")
+            archive.write(predictions / name, prefix + name)
+    return f"This split has no true masks to score. Wrote {SUBMISSION} for its server."
+
+
+def track_all(jobs: list[Job], tracker: "Tracker", predictions: Path) -> None:
+    """Tracks each job that has no folder in `predictions` yet, one at a time on each device."""
+    import jax
+
+    from dmp_jax.pipeline import follow
+
+    waiting = [job for job in jobs if not (predictions / job.name).exists()]
+    devices = jax.local_devices()[: max(1, len(waiting))]
+    idle: queue.SimpleQueue = queue.SimpleQueue()
+    for device in devices:
+        idle.put((device, tracker.copy(device)))
+    failed = threading.Event()
+
+    def check() -> None:
+        if failed.is_set():
+            raise InterruptedError
+
+    def run(job: Job) -> None:
+        device, ours = idle.get()
+        partial = predictions.with_name("partial") / job.name
+        try:
+            check()
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            with jax.default_device(device):
+                job.save(partial, follow(ours, job.video, job.prompts(), progress=check))
+            (predictions / job.name).parent.mkdir(parents=True, exist_ok=True)
+            partial.rename(predictions / job.name)
+        finally:
+            idle.put((device, ours))
+
+    with ThreadPoolExecutor(len(devices)) as pool:
+        try:
+            done = as_completed([pool.submit(run, job) for job in waiting])
+            before = len(jobs) - len(waiting)
+            for future in tqdm.tqdm(done, total=len(jobs), initial=before, unit="sequence"):
+                future.result()
+        except BaseException:
+            failed.set()
+            raise
