@@ -26,7 +26,7 @@ def main(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         clip.write_clip(Path(scratch), FRAMES.value, 480)
         clip.track(Path(scratch), "--preset=fast", "--end=1")  # Fills the compilation cache.
-        whole = min(clip.track(Path(scratch), "--preset=fast")[0] for _ in range(2))
+        whole = clip.track(Path(scratch), "--preset=fast")[0]
 
     features = unit(jax.random.normal(jax.random.key(0), (SLOTS + 1, *GRID, CHANNELS)))
     labels = jax.random.uniform(jax.random.key(1), (SLOTS, *GRID, 2))
@@ -48,7 +48,8 @@ def main(_: list[str]) -> None:
             "float32": lambda: read(query, exact),
             "dense": lambda: peers.dense_readout(*tensors, outside),
             "encoder": lambda: encoder(frame),
-        }
+        },
+        rounds=3,
     )
     print(f"JAX on {device_name()}, PyTorch on {DEVICE}")
     for dtype in ("bfloat16", "float32"):

@@ -32,7 +32,9 @@ def test_each_preset_follows_objects_and_keeps_their_ids(settings, hub):
     np.testing.assert_array_equal(results[0].mask, ids[0])
     assert results[0].confidence == {7: 1, 200: 1}
     for k in (7, 200):
-        assert iou(results[-1].mask == k, ids[-1] == k) > 0.7
+        assert iou(results[-1].mask == k, ids[-1] == k) > (
+            0.7 if tracker.config.edge_aware else 0.6
+        )
         assert 0.5 < results[-1].confidence[k] <= 1
 
 

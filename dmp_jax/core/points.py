@@ -20,6 +20,7 @@ _TOLL = 0.012  # Similarity that a match loses for each cell between it and the 
 _MAX_TOLL = 0.12  # up to this much, so that a lost point is sought everywhere.
 _SLACK = 0.03  # How far the proposal may fall short of the best match.
 _KEEP, _REGAIN = 0.6, 0.8  # The similarity at which a point stays visible, and becomes so again.
+_RETURN = 0.92  # The same for one that was last seen leaving, and has most likely stayed out.
 _RIM = 2  # Cells along the border, which resemble what has just left the frame.
 
 
@@ -99,7 +100,7 @@ def advance(
 
     similarity = jnp.maximum(*((feature * x).sum(-1) for x in (tracks.anchor, tracks.recent)))
     visible = similarity > jnp.where(agreed, _KEEP, _REGAIN)
-    visible &= inside(guess, 0) | inside(xy, _RIM * stride)
+    visible &= inside(guess, 0) | (inside(xy, _RIM * stride) & (similarity > _RETURN))
     seen = visible[:, None]
     return Tracks(
         xy=jnp.where(seen, xy, guess),

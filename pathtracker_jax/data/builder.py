@@ -78,17 +78,22 @@ def _folder(wanted: Config) -> str:
     return f"{Pathtracker.name}/{wanted.name}/{Pathtracker.VERSION}"
 
 
+def _builder(wanted: Config, data: Store) -> Pathtracker:
+    listed = Pathtracker.builder_configs.get(wanted.name, wanted)  # TFDS refuses a namesake.
+    return Pathtracker(data_dir=data.mirror, config=listed)
+
+
 def open_dataset(wanted: Config, data: Store) -> Pathtracker:
     """A built dataset."""
     if not catalogue.holds(data, _folder(wanted)):
         raise InputError(f"{data.url} has no pathtracker/{wanted.name}: run `pathtracker build`")
     data.pull(_folder(wanted))
-    return Pathtracker(data_dir=data.mirror, config=wanted)
+    return _builder(wanted, data)
 
 
 def build(wanted: Config, data: Store) -> Pathtracker:
     """Builds a dataset, unless `data` already holds it."""
     if not catalogue.holds(data, _folder(wanted)):
-        catalogue.prepare(builder := Pathtracker(data_dir=data.mirror, config=wanted), data)
+        catalogue.prepare(builder := _builder(wanted, data), data)
         return builder
     return open_dataset(wanted, data)

@@ -67,13 +67,15 @@ def _from_npz(path: Path) -> Raw:
 
 def _from_tfrecords(path: Path) -> Raw:
     from google.protobuf.message import DecodeError
-    from tensorflow_datasets.proto.tf_example_pb2 import Example as Record
+    from tensorflow_datasets.proto import tf_example_pb2
 
     with gzip.open(path) as file:
         while header := file.read(12):  # A length and a checksum; gzip has checked the bytes.
             length = min(struct.unpack("<QI", header)[0], 2 * MAX_FRAMES * math.prod(_FRAME))
             try:
-                features = Record.FromString(file.read(length + 4)[:-4]).features.feature
+                features = tf_example_pb2.Example.FromString(
+                    file.read(length + 4)[:-4]
+                ).features.feature
                 image, label = (features[name].bytes_list.value[0] for name in ("image", "label"))
             except (DecodeError, IndexError):
                 raise ValueError("it is not a TFRecord file with `image` and `label`") from None

@@ -62,6 +62,6 @@ RECIPES = {
     "motion": Run(
         Condition(frames=32, distractors=26),
         TaskConfig("motion", l2=0.0, train_size=0, mixture=True),
-        LoopConfig(steps=6000, batch=64, learning_rate=3e-3, weight_decay=0.01),
+        LoopConfig(steps=5000, batch=64, learning_rate=3e-3, weight_decay=0.01),
     ),
 }

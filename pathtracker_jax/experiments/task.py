@@ -28,7 +28,6 @@ _MIXTURE: tuple[dict[str, Any], ...] = (
 )
 # A positive says where the target ends. A negative rules out one dot, and teaches far less.
 _NEGATIVE_EVERY = 16
-_TRAINING_BEAM = 4
 
 
 class AnswerTask:
@@ -44,7 +43,7 @@ class AnswerTask:
             dtype = runtime.product_dtype(task.dtype)
             self.module = I3D(task.width, task.inputs, bool(task.kinetics), dtype, AXIS)
         else:
-            self.module = MotionTracker(round(MotionTracker.hidden * task.width), _TRAINING_BEAM)
+            self.module = MotionTracker(round(MotionTracker.hidden * task.width))
         changes = _MIXTURE if task.mixture else ({},)
         self._conditions = [dataclasses.replace(run.condition, **change) for change in changes]
         self._pretrained = kinetics.load(Path(task.kinetics)) if task.kinetics else {}

@@ -147,7 +147,7 @@ class MotionTracker(nn.Module):
     """
 
     hidden: int = 128
-    beam: int = 6
+    beam: int = 4
 
     @nn.compact
     def __call__(self, videos: UInt8[Array, "B T 32 32 3"], train: bool = False) -> Answer:

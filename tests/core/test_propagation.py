@@ -14,7 +14,7 @@ from tests.support import iou, scene
 
 PAPER = dataclasses.replace(
     PRESETS["paper"], radius=4, temperature=0.05, region_size=2, short_slots=3, long_age=2,
-    test_every=1, gamma=0.5, beta=0.3,
+    test_every=1, gamma=0.5, beta=0.3, dtype="float32",
 )  # fmt: skip
 assert model.Config is type(PAPER)  # Importing the model makes a config a pytree.
 

@@ -38,7 +38,7 @@ def test_bad_files_are_named(tmp_path, monkeypatch):
     whole = weights.serialise(architecture, variables)
     broken = weights.serialise(architecture, jax.tree.map(lambda x: x * np.nan, variables))
     with monkeypatch.context() as patch:
-        patch.setattr(weights, "FORMAT_VERSION", 99)
+        patch.setattr(weightfile, "FORMAT_VERSION", 99)
         future = weights.serialise(architecture, variables)
     for data, cause in (
         (whole[:-100], "cannot read"),

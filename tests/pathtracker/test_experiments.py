@@ -95,7 +95,15 @@ def test_the_report_selects_on_validation_and_leaves_the_rest_blank(cli, refused
     assert plots == {"table_1.png", "table_S1.png", "table_trackers.png"}
 
 
-def test_a_killed_sweep_resumes_and_is_reported(cli, refused, tmp_path):
+@pytest.fixture
+def quick_compiler():
+    """Optimising I3D's training step takes far longer than the few steps that a test runs."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+def test_a_killed_sweep_resumes_and_is_reported(cli, refused, quick_compiler, tmp_path):
     job = "sweep --tables=3 --frames=32 --distractors=1 --learning_rates=3e-4 --weight_decays=4e-5"
     job += " --epochs=8 --train_size=4 --batch=4 --validation_size=8 --test_size=8"
     job = [*job.split(), f"--workdir={tmp_path}"]

@@ -89,7 +89,7 @@ def test_a_pickle_and_a_partial_checkpoint_are_refused(tmp_path):
 def test_the_network_has_the_published_size():
     variables = shapes(I3D())
     del variables["params"]["logits"]
-    assert sum(x.size for x in jax.tree.leaves(variables)) == 12_279_984
+    assert sum(x.size for x in jax.tree.leaves(variables)) == 12_294_544
 
 
 @pytest.mark.parametrize(

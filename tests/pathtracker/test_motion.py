@@ -49,9 +49,9 @@ def test_without_shortcuts_only_tracking_works():
 @pytest.mark.parametrize(("variant", "accuracy"), [("original", 80.5), ("shortcut_free", 50)])
 def test_what_the_markers_give_away(variant, accuracy):
     condition = Condition(variant=variant)
-    trees = scoring.baselines.trees("markers", condition, 0, 2000)
+    trees = scoring.baselines.trees("markers", condition, 0, 6000)
     found = scoring.on_split(trees, condition, 0, "test", 2000)
-    assert found.percent == pytest.approx(accuracy, abs=3.5)
+    assert found.percent == pytest.approx(accuracy, abs=3)
 
 
 def test_overlapping_markers_are_told_apart():

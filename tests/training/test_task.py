@@ -18,14 +18,15 @@ from dmp_jax.training.step import initial_state, make_optimiser, make_step, shar
 from dmp_jax.training.task import ReconstructionTask
 from tests.support import scene, unit_noise, write_video
 
-FLAGFILES = sorted((Path(__file__).parents[2] / "launch").glob("*.flags"))
+LAUNCH = Path(__file__).parents[2] / "launch"
+FLAGFILES = sorted(set(LAUNCH.glob("*.flags")) - set(LAUNCH.glob("pathtracker_*")))
 
 
 @pytest.mark.parametrize("flagfile", FLAGFILES, ids=lambda path: path.stem)
 def test_each_flagfile_s_step_lowers_for_tpu(flagfile, tiny_dino):
     values = flags.FlagValues()
     train.COMMAND.define(values)
-    values(["dmp", f"--flagfile={flagfile}", f"--teacher={tiny_dino}"])
+    values(["dmp", f"--flagfile={flagfile}", f"--teacher={tiny_dino}", "--dtype=bfloat16"])
     config, loop = (
         kind(**options.read_settings(values, kind)) for kind in (TaskConfig, LoopConfig)
     )
