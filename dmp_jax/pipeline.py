@@ -6,7 +6,9 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 import tqdm
 
@@ -29,30 +31,38 @@ def follow(
     end: int | None = None,
     progress: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[Frame, Result]]:
-    """Each frame from `start` to `end` with its result, in order, decoding ahead.
+    """Each frame from `start` to `end` with its result, in order, decoding and encoding ahead.
 
     What the first prompt marks is also tracked backwards. Those results wait on disk.
     """
     first = prompts.frames[0]
 
-    def step(frame: Frame) -> Result:
-        result = tracker.step(frame.rgb, *prompts.at(frame.number, frame.rgb.shape[:2]))
+    def encoded(frame: Frame) -> tuple[Frame, Any]:
+        return frame, jax.block_until_ready(tracker.encode(frame.rgb))
+
+    def step(frame: Frame, features: Any) -> Result:
+        prompt = prompts.at(frame.number, frame.rgb.shape[:2])
+        result = tracker.step(frame.rgb, *prompt, features=features)
         if frame.number != first:
             progress()
         return result
 
     with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
         tracker.reset()
-        for frame in read_ahead(video.backwards(start, first + 1) if first > start else ()):
-            result = step(frame)
+        earlier = video.backwards(start, first + 1) if first > start else ()
+        for frame, features in read_ahead(map(encoded, read_ahead(earlier))):
+            result = step(frame, features)
             arrays = {name: getattr(result, name) for name in _ARRAYS}
             values = list(result.confidence.values())
             np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
         tracker.reset()
         progress()
-        for frame in read_ahead(video.frames(start, end)):
+        frames = read_ahead(video.frames(start, end))
+        for frame, features in read_ahead(
+            (x, None) if x.number < first else encoded(x) for x in frames
+        ):
             if frame.number >= first:
-                yield frame, step(frame)
+                yield frame, step(frame, features)
                 continue
             with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
                 confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))

@@ -115,10 +115,12 @@ def readout(
             ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry
         return product("kv,kq->vq", ballots, affinity, jnp.float32)
 
-    # A CPU wants one tile at a time, in its cache. An accelerator wants them all at once.
-    parts = jax.lax.platform_dependent(
-        tiles, cpu=lambda tiles: jax.lax.map(vote, tiles), default=jax.vmap(vote)
-    )
+    def in_pairs(tiles: tuple[_Axis, _Axis]) -> Array:
+        even = jax.tree.map(lambda x: jnp.concatenate([x, x[: len(x) % 2]]), tiles)
+        return jax.lax.map(vote, even, batch_size=2)[: len(down)]
+
+    # A CPU wants few tiles at a time, in its cache. An accelerator wants them all at once.
+    parts = jax.lax.platform_dependent(tiles, cpu=in_pairs, default=jax.vmap(vote))
     cells = tiles[0].queries[:, :, None] * width + tiles[1].queries[:, None, :]
     parts = parts.swapaxes(1, 2).reshape(cells.size, -1)
     total = jnp.zeros((height * width, parts.shape[1])).at[cells.ravel()].add(parts)
