@@ -65,7 +65,7 @@ class Store:
         """Replaces a file atomically, as an upload to an object store is by itself."""
         path = self.mirror / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
+        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
         partial.write_bytes(data)
         partial.replace(path)
         self.push(name)

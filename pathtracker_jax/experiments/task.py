@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from flax import traverse_util
@@ -48,9 +47,12 @@ class AnswerTask:
         self._conditions = [dataclasses.replace(run.condition, **change) for change in changes]
         self._pretrained = kinetics.load(Path(task.kinetics)) if task.kinetics else {}
         if self._pretrained:
-            loaded = jax.tree.map(jnp.asarray, self.init(jax.random.key(0)))
-            fresh = lambda key: initial_variables(self.module, key)  # noqa: E731
-            weightfile.check(task.kinetics, loaded, fresh, "I3D")
+            weightfile.check(task.kinetics, self._pretrained, self._trunk, "I3D")
+
+    def _trunk(self, key: Array) -> Variables:
+        variables = initial_variables(self.module, key)
+        del variables["params"]["logits"]
+        return variables
 
     def init(self, key: Array) -> Variables:
         """Random weights, or the checkpoint's under a new last layer."""

@@ -94,4 +94,4 @@ def load(source: str = SHIPPED) -> Network:
     else:
         module = MotionTracker(**header["shape"])
     weightfile.check(path, variables, functools.partial(initial_variables, module), header["model"])
-    return Network(module, variables, header["run"])
+    return Network(module, jax.device_put(variables), header["run"])

@@ -44,14 +44,14 @@ def test_the_motion_tracker_learns_from_labelled_files(cli, refused, tmp_path):
     refused("holds another run (videos was", *job, "--nomixture")
 
 
-@pytest.mark.parametrize("model", RECIPES)
-def test_the_training_step_lowers_for_tpu(model):
-    run = RECIPES[model].changed(dtype="bfloat16")
+@pytest.mark.parametrize(("model", "inputs"), [("i3d", "flow"), ("motion", "rgb")])
+def test_the_training_step_lowers_for_tpu(model, inputs):
+    run = RECIPES[model].changed(dtype="bfloat16", inputs=inputs)
     task, optimiser = AnswerTask(run), step.make_optimiser(run.changed(optimiser="adam").loop)
     state = jax.eval_shape(lambda: step.initial_state(task, optimiser, 0))
-    inputs = state, None, {"numbers": np.zeros((2, 32), "i4")}, np.zeros((2, 2), "i4")
+    arguments = state, None, {"numbers": np.zeros((2, 32), "i4")}, np.zeros((2, 2), "i4")
     mapped = jax.jit(step.make_step(task, optimiser, 0))
-    assert "all_reduce" in jax.export.export(mapped, platforms=["tpu"])(*inputs).mlir_module()
+    assert "all_reduce" in jax.export.export(mapped, platforms=["tpu"])(*arguments).mlir_module()
 
 
 def test_the_tables_need_the_paper_s_runs_and_shards_share_them(cli, refused):

@@ -10,6 +10,8 @@ from dmp_jax import InputError
 from dmp_jax.io.store import Store
 from pathtracker_jax.condition import PAPER, SIZES, Condition
 from pathtracker_jax.data import builder, files
+from pathtracker_jax.experiments import training
+from pathtracker_jax.experiments.config import RECIPES
 from pathtracker_jax.stimuli import stream
 
 VIDEOS = np.random.default_rng(0).choice(np.uint8([0, 255]), (11, 3, 32, 32, 3))
@@ -97,6 +99,16 @@ def test_a_dataset_builds_without_tensorflow(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(builder, "SIZES", dict.fromkeys(SIZES, 6))
     assert "6 in test" in cli("build", "--data_dir", tmp_path)[1]
     check_dataset(tmp_path)
+
+
+def test_training_reads_the_flow_that_a_dataset_stores(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(builder, "SIZES", dict.fromkeys(SIZES, 6))
+    monkeypatch.setattr(builder.flow, "encode", lambda videos: videos / 510)
+    assert cli("build", "--inputs=flow", "--data_dir", tmp_path)[0] == 0
+    run = RECIPES["i3d"].changed(inputs="flow", batch=6)
+    batch = next(training._from_dataset(run, str(tmp_path))[0](0))
+    assert batch["videos"].shape == (6, 32, 32, 32, 3) and batch["videos"].max() == 0.5
+    assert sorted(batch["labels"]) == [0, 0, 0, 1, 1, 1]
 
 
 @pytest.mark.skipif("TFDS_COMMAND" not in os.environ, reason="needs TFDS_COMMAND: the tfds extra")

@@ -9,6 +9,8 @@ import pytest
 import safetensors.numpy
 
 from dmp_jax import InputError
+from pathtracker_jax.experiments.config import RECIPES
+from pathtracker_jax.experiments.task import AnswerTask
 from pathtracker_jax.models import kinetics, volume
 from pathtracker_jax.models.i3d import BLOCKS, I3D
 from pathtracker_jax.models.network import initial_variables
@@ -48,7 +50,9 @@ def shapes(module):
 def test_an_imported_checkpoint_gives_pytorch_s_output(tmp_path):
     tensors = pytorch_checkpoint()
     safetensors.numpy.save_file(tensors, tmp_path / "i3d.safetensors")
-    variables = kinetics.load(tmp_path / "i3d.safetensors")
+    variables = AnswerTask(
+        RECIPES["i3d"].changed(kinetics=f"{tmp_path}/i3d.safetensors")
+    )._pretrained
     head = {"kernel": tensors["logits.weight"].reshape(-1, 1), "bias": tensors["logits.bias"]}
     variables["params"]["logits"] = head
     logits = jax.jit(I3D(kinetics=True).apply)(variables, CLIPS).logit
