@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import product
+from dmp_jax.core.numerics import pack, product, unpack
+
+_QUERIES = 336
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,16 +44,23 @@ class Linear(nn.Module):
 
 
 def _attend_in_cache(q: Array, k: Array, v: Array) -> Array:
-    """One head at a time, so that the scores stay in the CPU's cache."""
+    """One head and a few hundred queries at a time, so that the scores stay in the CPU's cache."""
+    batch, tokens, heads, width = q.shape
+    dtype, blocks = q.dtype, -(-tokens // _QUERIES)
 
     def head(qkv: tuple[Array, Array, Array]) -> Array:
         q, k, v = qkv
-        scores = product("qd,kd->qk", q, k, q.dtype)
-        weights = jnp.exp(scores - scores.max(-1, keepdims=True))
-        return product("qk,kd->qd", weights, v, jnp.float32) / weights.sum(-1, keepdims=True)
+        k, v = unpack(k), jnp.pad(unpack(v), ((0, 0), (0, 1)), constant_values=1)
 
-    batch, tokens, heads, width = q.shape
-    qkv = tuple(x.swapaxes(1, 2).reshape(-1, tokens, width) for x in (q, k, v))
+        def block(q: Array) -> Array:
+            scores = product("qd,kd->qk", unpack(q), k, dtype)
+            sums = product("qk,kd->qd", jnp.exp(scores - scores.max(-1, keepdims=True)), v, dtype)
+            return sums[:, :-1] / sums[:, -1:]
+
+        q = jnp.pad(q, ((0, -tokens % blocks), (0, 0))).reshape(blocks, -1, width)
+        return jax.lax.map(block, q).reshape(-1, width)[:tokens]
+
+    qkv = tuple(pack(x, dtype).swapaxes(1, 2).reshape(-1, tokens, width) for x in (q, k, v))
     return jax.lax.map(head, qkv).reshape(batch, heads, tokens, width).swapaxes(1, 2)
 
 
