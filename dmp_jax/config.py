@@ -77,7 +77,16 @@ class MaskConfig:
 
 
 @dataclasses.dataclass(frozen=True)
-class Config(MaskConfig, MemoryConfig, MatchingConfig, EncoderConfig):
+class IdentityConfig:
+    """How objects are lost, told apart and found again."""
+
+    novelty: bool = setting(True, "What matches nothing in memory is background.")
+    motion: bool = setting(True, "Favour each object where its motion leads.")
+    search: bool = setting(True, "Look for a missing object everywhere in the frame.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(IdentityConfig, MaskConfig, MemoryConfig, MatchingConfig, EncoderConfig):
     """Every setting of the tracker. Each part of the code takes only the group that it needs."""
 
 
@@ -99,6 +108,9 @@ PRESETS = {
         edge_aware=False,
         feedback=0.0,
         foreground_gain=1.0,
+        novelty=False,
+        motion=False,
+        search=False,
     ),
 }
 

@@ -27,6 +27,11 @@ class Model(NamedTuple):
     config: Config
     encoder: Encoder
 
+    @property
+    def channels(self) -> int:
+        """The width of a feature."""
+        return self.encoder.channels(self.config)
+
 
 def load_model(preset: str = "accurate", **settings: Any) -> Model:
     """A preset, with any of its settings changed, and its weights."""
@@ -40,7 +45,7 @@ def empty_state(model: Model, size: tuple[int, int], objects: int) -> State:
     """The state before the first frame, for frames of `size` (height, width)."""
     config = model.config
     grid = [-(-n // config.stride) for n in size]
-    return propagation.empty_state(config, (*grid, model.encoder.channels(config)), objects)
+    return propagation.empty_state(config, (*grid, model.channels), objects)
 
 
 _encode = jax.jit(encode, static_argnums=0)

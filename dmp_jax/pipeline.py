@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,42 @@ from dmp_jax.io.frames import Frame
 from dmp_jax.io.overlap import read_ahead, write_behind
 from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.video import Video
-from dmp_jax.result import Result
+from dmp_jax.result import Tracked
 from dmp_jax.tracker import Tracker
 
 _ARRAYS = ("mask", "points", "visible", "point_confidence")
+
+
+def _tracked(tracker: Tracker, frames: Iterable[Frame], prompts: Prompts) -> Tracked:
+    """Steps through `frames`, decoding and encoding ahead."""
+
+    def encoded(frame: Frame) -> tuple[Frame, Any]:
+        return frame, jax.block_until_ready(tracker.encode(frame.rgb))
+
+    for frame, features in read_ahead(map(encoded, read_ahead(frames))):
+        prompt = prompts.at(frame.number, frame.rgb.shape[:2])
+        yield frame, tracker.step(frame.rgb, *prompt, features=features)
+
+
+def _before(
+    tracker: Tracker, video: Video, prompts: Prompts, start: int, progress: Callable[[], object]
+) -> Tracked:
+    """The frames from `start` to the first prompt. They are tracked backwards, and wait on disk."""
+    first = prompts.frames[0]
+    with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
+        for frame, result in _tracked(tracker, video.backwards(start, first + 1), prompts):
+            arrays = {name: getattr(result, name) for name in _ARRAYS}
+            values = list(result.confidence.values())
+            np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
+            if frame.number != first:
+                progress()
+        for frame in read_ahead(video.frames(start, first)):
+            with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
+                confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
+                arrays = {name: kept[name] for name in _ARRAYS}
+            yield frame, dataclasses.replace(
+                result, frame=frame.number, confidence=confidence, **arrays
+            )
 
 
 def follow(
@@ -30,44 +62,18 @@ def follow(
     start: int = 0,
     end: int | None = None,
     progress: Callable[[], object] = lambda: None,
-) -> Iterator[tuple[Frame, Result]]:
-    """Each frame from `start` to `end` with its result, in order, decoding and encoding ahead.
+) -> Tracked:
+    """Each frame from `start` to `end` with its result, in order.
 
-    What the first prompt marks is also tracked backwards. Those results wait on disk.
+    A tracker that is under way goes on. A fresh one also follows its first prompt backwards.
     """
-    first = prompts.frames[0]
-
-    def encoded(frame: Frame) -> tuple[Frame, Any]:
-        return frame, jax.block_until_ready(tracker.encode(frame.rgb))
-
-    def step(frame: Frame, features: Any) -> Result:
-        prompt = prompts.at(frame.number, frame.rgb.shape[:2])
-        result = tracker.step(frame.rgb, *prompt, features=features)
-        if frame.number != first:
-            progress()
-        return result
-
-    with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
-        tracker.reset()
-        earlier = video.backwards(start, first + 1) if first > start else ()
-        for frame, features in read_ahead(map(encoded, read_ahead(earlier))):
-            result = step(frame, features)
-            arrays = {name: getattr(result, name) for name in _ARRAYS}
-            values = list(result.confidence.values())
-            np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
-        tracker.reset()
+    if not (tracker.ids or tracker.point_ids):
+        if prompts.frames[0] > start:
+            yield from _before(tracker, video, prompts, start, progress)
+        tracker.reset(start := prompts.frames[0])
+    for pair in _tracked(tracker, video.frames(start, end), prompts):
         progress()
-        frames = read_ahead(video.frames(start, end))
-        for frame, features in read_ahead(
-            (x, None) if x.number < first else encoded(x) for x in frames
-        ):
-            if frame.number >= first:
-                yield frame, step(frame, features)
-                continue
-            with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
-                confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
-                arrays = {name: kept[name] for name in _ARRAYS}
-            yield frame, dataclasses.replace(result, confidence=confidence, **arrays)
+        yield pair
 
 
 def track_video(
@@ -80,8 +86,9 @@ def track_video(
     cutouts: bool = False,
 ) -> int:
     """Writes the result files of frames `start` to `end` into `folder`, and counts the frames."""
-    wanted = [results.MASKS, results.OBJECTS, *[results.CUTOUTS] * cutouts] * bool(prompts.masks)
-    wanted += [results.POINTS] * bool(prompts.points)
+    wanted = [results.POINTS] * bool(prompts.points or tracker.point_ids)
+    if prompts.masks or prompts.boxes or tracker.ids:
+        wanted += [results.MASKS, results.OBJECTS, *[results.CUTOUTS] * cutouts]
     total = len(range(video.count)[start:end]) if video.count else None
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(tqdm.tqdm(total=total, unit="frame"))

@@ -45,7 +45,6 @@ class PointTracker:
 
     def __init__(self, stride: int) -> None:
         self._stride = stride
-        self._grey = np.zeros((0, 0), np.uint8)
         self.ids: dict[Hashable, int] = {}
         self.tracks: Tracks | None = None
 
@@ -56,20 +55,25 @@ class PointTracker:
         tracks = self.tracks
         return np.array(tracks.xy), np.array(tracks.visible), np.array(tracks.confidence)
 
+    def layout(self, count: int, channels: int) -> Tracks | None:
+        """The shapes and types of `tracks` for `count` points."""
+        features, xy = (jax.ShapeDtypeStruct(x, "float32") for x in ((1, 1, channels), (count, 2)))
+        return jax.eval_shape(points.start, features, self._stride, xy) if count else None
+
     def step(
         self,
-        rgb: UInt8[np.ndarray, "H W 3"],
+        before: UInt8[np.ndarray, "H W"],
+        grey: UInt8[np.ndarray, "H W"],
         features: Float[Array, "h w C"],
         given: dict[Hashable, Float[np.ndarray, " 2"]],
     ) -> None:
         """Moves the points to the next frame, then adds or corrects those that are `given`."""
-        before, self._grey = self._grey, np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
         if self.tracks is not None:
-            size = np.array(rgb.shape[1::-1], np.float32)
+            size = np.array(grey.shape[::-1], np.float32)
             self.tracks = _in_chunks(
                 lambda *chunk: points.advance(features, self._stride, size, *chunk),
                 self.tracks,
-                *_flow(before, self._grey, np.asarray(self.tracks.xy)),
+                *_flow(before, grey, np.asarray(self.tracks.xy)),
             )
         if given:
             xy = np.array(list(given.values()), np.float32)

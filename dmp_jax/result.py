@@ -1,10 +1,12 @@
 """What the tracker says about one frame."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
+
+from dmp_jax.io.frames import Frame
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,3 +31,6 @@ class Result:
     points: Float[np.ndarray, "P 2"]
     visible: Bool[np.ndarray, " P"]
     point_confidence: Float[np.ndarray, " P"]
+
+
+Tracked = Iterator[tuple[Frame, Result]]

@@ -34,8 +34,8 @@ def check(config: Any) -> None:
             raise InputError(f"{field.name} must be {span}, not {value}")
 
 
-def check_same(stored: dict[str, Any], current: dict[str, Any], place: object) -> None:
-    """Refuses to go on in `place` under other settings than those that it was begun with."""
+def differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
+    """Names each stored setting that has changed. One that was not stored is newer, and passes."""
 
     def compare(stored: dict[str, Any], current: dict[str, Any]) -> Iterator[str]:
         for name, value in stored.items():
@@ -44,8 +44,12 @@ def check_same(stored: dict[str, Any], current: dict[str, Any], place: object) -
             elif current.get(name) != value:
                 yield f"{name} was {value}, now {current.get(name)}"
 
-    if differences := list(compare(stored, current)):
+    return "; ".join(compare(stored, current))
+
+
+def check_same(stored: dict[str, Any], current: dict[str, Any], place: object) -> None:
+    """Refuses to go on in `place` under other settings than those that it was begun with."""
+    if changed := differences(stored, current):
         raise InputError(
-            f"{place} holds another run ({'; '.join(differences)}): "
-            "restore those settings or choose a new folder"
+            f"{place} holds another run ({changed}): restore those settings or choose a new folder"
         )

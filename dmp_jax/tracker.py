@@ -1,23 +1,29 @@
 """The streaming tracker: frames of any size in, masks and points with the user's ids out."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import dataclasses
+from collections.abc import Hashable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+import cv2
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Integer, UInt8
 
-from dmp_jax import model, runtime, scaling
+from dmp_jax import model, runtime, scaling, snapshot, weightfile
+from dmp_jax.box_prompt import object_in_box
 from dmp_jax.config import Config, check_limits
-from dmp_jax.core.propagation import Output, State, with_room
 from dmp_jax.errors import InputError, size_of
+from dmp_jax.io.boxes import checked_boxes, stacked
 from dmp_jax.io.masks import checked_mask
 from dmp_jax.io.points import checked_points
+from dmp_jax.object_tracker import ObjectTracker, room_for
 from dmp_jax.point_tracker import PointTracker
 from dmp_jax.result import Result
+from dmp_jax.settings import differences
 
-_propagate_in_place = jax.jit(model.propagate, donate_argnames="state")
+_SAME_FRAME = 3  # The mean difference in grey levels that two decoders may make.
 
 
 class Tracker:
@@ -26,6 +32,9 @@ class Tracker:
     Args:
         preset: "accurate", "fast" or "paper".
         **settings: Any field of `dmp_jax.Config`, such as `weights`.
+
+    Attributes:
+        frame: The number that the next frame gets.
     """
 
     def __init__(self, preset: str = "accurate", **settings: Any) -> None:
@@ -38,13 +47,23 @@ class Tracker:
         """The settings in use."""
         return self.model.config
 
-    def reset(self) -> None:
-        """Forgets the video, ready for another."""
-        self._state: State | None = None
+    @property
+    def ids(self) -> tuple[int, ...]:
+        """The objects that have been given."""
+        return tuple(sorted(self._objects.ids))
+
+    @property
+    def point_ids(self) -> tuple[Hashable, ...]:
+        """The points that have been given, in order."""
+        return tuple(self._points.ids)
+
+    def reset(self, frame: int = 0) -> None:
+        """Forgets the video, ready for another that starts at the number `frame`."""
+        self.frame = frame
         self._size: scaling.Size | None = None
-        self._ids = [0]  # The user's id for each of the core's labels.
+        self._grey = np.zeros((0, 0), np.uint8)  # The last frame, as it was tracked.
+        self._objects = ObjectTracker(self.model)
         self._points = PointTracker(self.config.stride)
-        self._frame = 0
 
     def copy(self, device: Any = None, config: Config | None = None) -> "Tracker":
         """A fresh tracker with the same weights: on `device`, or with other tracking settings."""
@@ -55,13 +74,14 @@ class Tracker:
 
     def encode(self, frame: UInt8[np.ndarray, "H W 3"]) -> Float[Array, "h w C"]:
         """A frame's features, which copies of this tracker can share through `step`."""
-        return model.features(self.model, self._shrunk(self._checked_frame(frame)))
+        return model.features(self.model, self._shrunk(frame))
 
     def step(
         self,
         frame: UInt8[np.ndarray, "H W 3"],
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
+        boxes: Any = None,
         *,
         features: Float[Array, "h w C"] | None = None,
     ) -> Result:
@@ -74,98 +94,118 @@ class Tracker:
             frame: An image of the same size as the earlier ones.
             mask: Ids from 1 to 255 on a background of 0.
             points: A mapping from id to (x, y), or an (N, 2) array of new points.
+            boxes: A mapping from id to (x0, y0, x1, y1), or an (N, 4) array of new objects.
             features: What `encode` gave for this frame, if it is at hand.
         """
-        frame = self._checked_frame(frame)
-        size = (frame.shape[0], frame.shape[1])
-        working = scaling.working_size(size, self.config.short_side)
-        zoom = np.divide(working, size)[::-1]
+        small = self._shrunk(frame)
+        size: scaling.Size = (np.shape(frame)[0], np.shape(frame)[1])
+        zoom = np.divide(small.shape[:2], size)[::-1]
         placed = {} if points is None else checked_points(points, size, self._points.ids)
-        prompt = np.zeros(working, np.uint8)
-        if mask is not None:
-            mask = checked_mask(mask, size)
-            prompt = scaling.resize_mask(self._admit(mask, working), working)
-        self._size, self._frame = size, self._frame + 1
+        mask = None if mask is None else checked_mask(mask, size)
+        if boxes is not None:
+            drawn = () if mask is None else np.unique(mask[mask > 0]).tolist()
+            boxes = checked_boxes(boxes, size, {*self.ids, *drawn})
+            found = stacked(boxes, lambda box: object_in_box(self.model, np.asarray(frame), box))
+            mask = found if mask is None else np.where(mask > 0, mask, found)
+        has_objects = bool(mask is not None or self.ids)
+        has_points = bool(placed or self._points.ids)
+        if features is None and (has_objects or has_points):
+            features = model.features(self.model, small)
 
-        ids = np.zeros(size, np.uint8)
+        ids, grey = np.zeros(size, np.uint8), _to_grey(small)
         confidence: dict[int, float] = {}
-        if self._state is not None or placed or self._points.ids:
-            small = self._shrunk(frame)
-            features = model.features(self.model, small) if features is None else features
-            if self._state is not None:
-                self._state, output = _propagate_in_place(
-                    self.config, self._state, features, small, prompt
-                )
-                ids, confidence = self._in_user_ids(output, mask, size)
-            if placed or self._points.ids:
-                given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
-                self._points.step(small, features, given)
+        if features is not None and has_objects:
+            ids, confidence = self._objects.step(small, features, mask, size)
+        if features is not None and has_points:
+            given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
+            self._points.step(self._grey, grey, features, given)
+        self._size, self._grey, self.frame = size, grey, self.frame + 1
         xy, visible, likeness = self._points.found()
-        names = tuple(self._points.ids)
-        return Result(
-            self._frame - 1, ids, confidence, names, (xy + 0.5) / zoom - 0.5, visible, likeness
-        )
+        xy = (xy + 0.5) / zoom - 0.5
+        return Result(self.frame - 1, ids, confidence, self.point_ids, xy, visible, likeness)
 
     def track(
         self,
         frames: Iterable[UInt8[np.ndarray, "H W 3"]],
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
+        boxes: Any = None,
     ) -> Iterator[Result]:
         """Yields a result for each frame, reading none ahead.
 
-        With `mask` or `points`, which belong to the first frame, a new video begins. Without, the
-        current one goes on.
+        With `mask`, `points` or `boxes`, which belong to the first frame, a new video begins.
+        Without, the current one goes on.
         """
-        if mask is not None or points is not None:
+        if any(prompt is not None for prompt in (mask, points, boxes)):
             self.reset()
-        elif self._state is None and not self._points.ids:
-            raise InputError("there is nothing to track yet: give a mask or points")
+        elif not (self.ids or self.point_ids):
+            raise InputError("there is nothing to track yet: give a mask, points or boxes")
         for frame in frames:
-            yield self.step(frame, mask, points)
-            mask = points = None
+            yield self.step(frame, mask, points, boxes)
+            mask = points = boxes = None
 
-    def _shrunk(self, frame: UInt8[np.ndarray, "H W 3"]) -> Any:
-        size = (frame.shape[0], frame.shape[1])
-        return scaling.resize_frame(frame, scaling.working_size(size, self.config.short_side))
+    def save(self, path: str | Path) -> None:
+        """Writes all that the tracker remembers to a .safetensors file, for `restore`."""
+        if not (self.ids or self.point_ids):
+            raise InputError("there is nothing to save yet: give a mask, points or boxes")
+        names = [x.item() if isinstance(x, np.generic) else x for x in self._points.ids]
+        if not all(isinstance(name, str | int) for name in names):
+            raise InputError("only points whose ids are strings or integers can be saved")
+        header = {"settings": self._settings(), "size": self._size, "frame": int(self.frame)}
+        header |= {"objects": self._objects.ids, "points": names}
+        arrays = {"grey": self._grey, "objects": self._objects.state, "points": self._points.tracks}
+        snapshot.write(Path(path), header, arrays)
 
-    def _in_user_ids(
-        self, output: Output, mask: UInt8[np.ndarray, "H W"] | None, size: scaling.Size
-    ) -> tuple[UInt8[np.ndarray, "H W"], dict[int, float]]:
-        labels, confidence = jax.device_get(output)
-        ids = np.array(self._ids, np.uint8).take(scaling.resize_mask(labels, size))
-        confidences = dict(sorted(zip(self._ids[1:], confidence.tolist(), strict=False)))
-        if mask is not None:  # What the user drew comes back exactly, whatever the working size.
-            drawn = np.unique(mask[mask > 0])
-            ids = np.where(np.isin(ids, drawn) | (mask > 0), mask, ids)
-            confidences.update(dict.fromkeys(drawn.tolist(), 1.0))
-        return ids, confidences
+    def restore(self, path: str | Path) -> None:
+        """Goes on from what `save` wrote. The settings and the weights must be the same."""
 
-    def _checked_frame(self, frame: np.ndarray) -> UInt8[np.ndarray, "H W 3"]:
+        def layout(header: snapshot.Header) -> dict[str, Any]:
+            if changed := differences(header["settings"], self._settings()):
+                raise InputError(f"{path} was saved with other settings: {changed}")
+            working = scaling.working_size(tuple(header["size"]), self.config.short_side)
+            room, channels = room_for(len(header["objects"])), self.model.channels
+            state = model.empty_state.eval_shape(self.model, working, room)
+            return {
+                "grey": jax.ShapeDtypeStruct(working, np.uint8),
+                "objects": state if header["objects"] else None,
+                "points": self._points.layout(len(header["points"]), channels),
+            }
+
+        header, arrays = snapshot.read(Path(path), layout)
+        self.reset(header["frame"])
+        self._size, self._grey = tuple(header["size"]), arrays["grey"]
+        self._objects.ids, self._objects.state = header["objects"], arrays["objects"]
+        self._points.ids = {name: row for row, name in enumerate(header["points"])}
+        self._points.tracks = arrays["points"]
+
+    def ended_on(self, frame: UInt8[np.ndarray, "H W 3"]) -> bool:
+        """Whether `frame` is the one that was tracked last, as it must be to resume a video."""
+        if np.shape(frame)[:2] != self._size:
+            return False
+        return bool(cv2.absdiff(_to_grey(self._shrunk(frame)), self._grey).mean() < _SAME_FRAME)
+
+    def _settings(self) -> dict[str, Any]:
+        """What a saved state depends on. Weights count by their values, wherever they lie."""
+        settings = dataclasses.asdict(self.config)
+        del settings["dino"], settings["dtype"]
+        return settings | {"weights": weightfile.digest(self.model.encoder)[:16]}
+
+    def _shrunk(self, frame: np.ndarray) -> Any:
+        """Checks a frame, and brings it to the size at which it is tracked."""
         frame = np.asarray(frame)
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise InputError(
                 f"a frame must be RGB uint8 of shape (H, W, 3), not {frame.dtype} {frame.shape}"
             )
-        if self._size and frame.shape[:2] != self._size:
+        size = (frame.shape[0], frame.shape[1])
+        if self._size and size != self._size:
             raise InputError(
-                f"frame {self._frame} is {size_of(frame.shape)}, "
+                f"frame {self.frame} is {size_of(size)}, "
                 f"but earlier frames are {size_of(self._size)}"
             )
-        check_limits(frame.shape, 0)
-        return frame
+        check_limits(size, 0)
+        return scaling.resize_frame(frame, scaling.working_size(size, self.config.short_side))
 
-    def _admit(self, mask: UInt8[np.ndarray, "H W"], working: scaling.Size) -> np.ndarray:
-        """Makes room for the mask's new ids, and returns it in the core's labels."""
-        ids = self._ids + [i for i in np.unique(mask).tolist() if i not in self._ids]
-        check_limits(mask.shape, len(ids) - 1)
-        # Room for 3, 7, 15, ... objects, so that one compilation serves many counts.
-        room = 2 ** max(2, (len(ids) - 1).bit_length()) - 1
-        if self._state is None:
-            self._state = model.empty_state(self.model, working, room)
-        elif room > self._state.objects:
-            self._state = with_room(self._state, room)
-        self._ids = ids
-        labels = np.zeros(256, np.uint8)
-        labels[ids] = np.arange(len(ids))
-        return labels.take(mask)
+
+def _to_grey(rgb: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)

@@ -31,7 +31,7 @@ def serialise(package: str, header: dict[str, Any], variables: Variables) -> byt
     return safetensors.numpy.save(tensors, {package: text})
 
 
-def digest(variables: Variables) -> str:
+def digest(variables: Any) -> str:
     """A SHA-256 of the values, which tells one checkpoint of a workdir from another."""
     values = (np.asarray(x).tobytes() for x in jax.tree.leaves(variables))
     return hashlib.sha256(b"".join(values)).hexdigest()

@@ -5,8 +5,8 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax import InputError, Tracker, model, scaling
-from dmp_jax import tracker as tracker_module
+from dmp_jax import InputError, Tracker, model, object_tracker, scaling
+from dmp_jax.io.boxes import box_around, filled
 from tests.support import SMALL, iou, scene
 
 FRAMES, TRUTH = scene(8)
@@ -39,7 +39,7 @@ def test_each_preset_follows_objects_and_keeps_their_ids(settings, hub):
 
 
 def test_one_compilation_and_one_state_serve_an_endless_video(tracker):
-    halves = model._encode, tracker_module._propagate_in_place
+    halves = model._encode, object_tracker._propagate_in_place
     for half in halves:
         half.clear_cache()
     results = tracker.track(itertools.cycle([*FRAMES, *FRAMES[::-1]]), mask=TRUTH[0])
@@ -76,6 +76,25 @@ def test_room_grows_for_many_objects(tracker):
     tracker.step(FRAMES[0], tiles)
     mask = tracker.step(FRAMES[0]).mask
     assert min(iou(mask == k, tiles + TRUTH[0] == k) for k in range(1, 8)) > 0.6
+
+
+def test_thirty_objects_and_two_thousand_points(tracker):
+    y, x = np.indices(TRUTH[0].shape)
+    tiles = 1 + y // 48 * 10 + x * 10 // 256
+    crowd = np.random.default_rng(0).uniform(10, 130, (2000, 2))
+    *_, last = tracker.track([FRAMES[0]] * 3, tiles, crowd)
+    assert (last.mask == tiles).mean() > 0.8 and len(np.unique(last.mask)) == 30
+    np.testing.assert_allclose(last.points, crowd, atol=0.5)
+
+
+def test_boxes_find_their_objects_and_take_free_ids(tracker):
+    first, second = (box_around(TRUTH[0] == k) for k in (1, 2))
+    results = list(tracker.track(FRAMES[:3], mask=TRUTH[0] == 1, boxes=[second]))
+    rectangle = iou(filled(second, TRUTH[0].shape), TRUTH[0] == 2)
+    assert iou(results[0].mask == 2, TRUTH[0] == 2) > rectangle + 0.1
+    assert iou(results[2].mask == 2, TRUTH[2] == 2) > 0.75
+    result = next(tracker.track(FRAMES, boxes={9: first, 4: (3, 3, 3, 3)}))
+    assert iou(result.mask == 9, TRUTH[0] == 1) > 0.8 and result.mask[3, 3] == 4
 
 
 def test_large_frames_give_masks_of_their_own_size(tracker):

@@ -24,17 +24,21 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("split", None, meaning, flag_values=values)
     meaning = "The edition of DAVIS, if --root has both."
     flags.DEFINE_enum("year", None, ["2016", "2017"], meaning, flag_values=values)
+    meaning = "What DAVIS gives the tracker: the first mask, its boxes, or those boxes filled."
+    flags.DEFINE_enum("prompt", "mask", ["mask", "box", "rectangle"], meaning, flag_values=values)
     meaning = "Score the predictions in this folder; do not track."
     flags.DEFINE_string("predictions", None, meaning, flag_values=values)
     options.define_output(values)
     options.define_tracker(values)
 
 
-def _open(name: str, root: Path, split: str, year: str | None) -> "Benchmark":
+def _open(name: str, root: Path, split: str, year: str | None, prompt: str) -> "Benchmark":
     from dmp_jax.evaluation import davis, jhmdb, youtube_vos
 
     if name == "davis":
-        return davis.Davis(root, split, int(year) if year else None)
+        return davis.Davis(root, split, int(year) if year else None, prompt)
+    if prompt != "mask":
+        raise InputError("--prompt is for davis only")
     return jhmdb.Jhmdb(root, split) if name == "jhmdb" else youtube_vos.YoutubeVos(root, split)
 
 
@@ -49,7 +53,7 @@ def _run(values: flags.FlagValues, name: str) -> None:
     if values.predictions and (values["preset"].present or options.read_settings(values, Config)):
         raise InputError("--predictions scores stored results, so it takes no preset or settings")
     root, out, split = Path(values.root), Path(values.out), values.split or _SPLITS[name]
-    benchmark = _open(name, root, split, values.year)
+    benchmark = _open(name, root, split, values.year, values.prompt)
     stored = Path(values.predictions or root)
     # One folder holds one evaluation, so the files of any other split or benchmark go too.
     names = {*table_names(split), SUBMISSION, "config.json"}
@@ -58,7 +62,7 @@ def _run(values: flags.FlagValues, name: str) -> None:
     outputs.check_free(out, names, values.overwrite, [root, stored], not values.predictions)
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
-    config |= {"root": str(root.resolve()), "split": split}
+    config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
     tracker = None if values.predictions else options.make_tracker(values)
     config |= options.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
     with outputs.staged(out, names, values.overwrite, config if tracker else None) as folder:

@@ -15,15 +15,22 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from dmp_jax.core.numerics import pack, product, unpack
 
 TILE = (4, 4)
+_SPREAD = 2.5  # Cells. The deviation of a match from where its key was heading,
+_FAR = 4.0  # and the most that a match loses for it, in logits.
 _MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
 
 
 class References(NamedTuple):
-    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out."""
+    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out.
+
+    `drift`, if given, is how far each cell should have moved by now, as (x, y) in cells. Matches
+    near that place are then favoured.
+    """
 
     keys: Shaped[Array, "S h w C"]
     values: Float[Array, "S h w V"]
     weight: Float[Array, "S #h #w"]
+    drift: Float[Array, "S h w 2"] | None = None
 
 
 class Votes(NamedTuple):
@@ -46,6 +53,18 @@ class Votes(NamedTuple):
         # The quotient's derivative squares the divisor, so bring that near 1 first.
         scale = jax.lax.stop_gradient(1 / jnp.where(self.found, self.mass, 1))
         return self.values * scale / jnp.where(self.found, self.mass * scale, 1)
+
+
+def _shift(temperature: float) -> float:
+    return max(0, 1 / temperature - _MAX_LOGIT)
+
+
+def match_quality(
+    mass: Float[Array, "h w 1"], temperature: float, rivalry: float
+) -> Float[Array, "h w 1"]:
+    """The similarity at which one key, with no other query, would give the same `mass`."""
+    logit = jnp.log(mass) / max(1 - rivalry, 1e-3) + _shift(temperature)
+    return jnp.clip(logit * temperature, 0, 2)
 
 
 class _Axis(NamedTuple):
@@ -87,7 +106,7 @@ def readout(
             A key that fits one query well then has less say over the others.
     """
     height, width, _ = query.shape
-    keys, values, weight = references
+    keys, values, weight, drift = references
     dtype = unpack(keys).dtype
     query = pack(query, dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
@@ -105,8 +124,16 @@ def readout(
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
         scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
         near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
-        affinity = jnp.exp(scores * (1 / temperature) - max(0, 1 / temperature - _MAX_LOGIT))
+        affinity = jnp.exp(scores * (1 / temperature) - _shift(temperature))
         affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
+        if drift is not None:
+            moved = cut(drift, y.keys, x.keys).reshape(-1, len(y.keys), len(x.keys), 2)
+            places = moved[..., 1] + y.keys[:, None], moved[..., 0] + x.keys
+            dy, dx = jax.lax.optimization_barrier(tuple(
+                jnp.exp(-((place.reshape(-1, 1) - axis.queries) ** 2) / (2 * _SPREAD**2))
+                for place, axis in zip(places, (y, x), strict=True)
+            ))
+            affinity *= jnp.maximum(dy[:, :, None] * dx[:, None], np.exp(-_FAR)).reshape(scores.shape)
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)
             affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)

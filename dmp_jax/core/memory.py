@@ -26,6 +26,7 @@ class Bank(NamedTuple):
     values: Float[Array, "*S h w V"]
     time: Int[Array, "*S"]
     position: gates.Position
+    centres: Float[Array, "*S objects 2"]  # Where `motion` placed the objects, in cells.
     statistics: frechet.Gaussian | None  # Kept only for Frechet eviction.
 
     @property

@@ -13,10 +13,14 @@ from dmp_jax.core.numerics import pack, product, unit, unpack
 
 
 class Reconstruction(NamedTuple):
-    """The target's values: from all references, and from the short-term ones alone."""
+    """The target's values: from all references, and from the short-term ones alone.
+
+    `mass` is the sum of the plain branch's affinities.
+    """
 
     values: Float[Array, "h w V"]
     short_term: Float[Array, "h w V"]
+    mass: Float[Array, "h w 1"]
 
 
 def cluster_labels(clusters: clustering.Clusters, zeta: float) -> Float[Array, "M C"]:
@@ -71,7 +75,8 @@ def reconstruct(
         return short if long is None else short.merge(long)
 
     near, far = read(query, short), None if long is None else read(query, long)
-    plain = Reconstruction(both(near, far).mean(), near.mean())
+    votes = both(near, far)
+    plain = Reconstruction(votes.mean(), near.mean(), votes.mass)
     if not (config.forward_prediction or config.backward_prediction):
         return plain
 

@@ -7,18 +7,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
 
 from dmp_jax.config import Config, MaskConfig
-from dmp_jax.core import frechet, gates, memory, prediction, upsample
-from dmp_jax.core.affinity import References, readout
+from dmp_jax.core import frechet, gallery, gates, memory, motion, prediction, upsample
+from dmp_jax.core.affinity import References, match_quality, readout
 from dmp_jax.core.colour import to_lab
 from dmp_jax.core.numerics import block_mean, pack
 
 CHROMA = 2  # A cell's values are its two chroma channels, then its label probabilities.
+_NOVEL, _CUT = 0.4, 0.25  # The fall in match quality that marks a new cell, and a new scene.
 
 
 class State(NamedTuple):
     """The tracker between frames. Its shapes never change."""
 
     memory: memory.Memory
+    motion: motion.Motion
+    gallery: gallery.Gallery
+    quality: Float[Array, ""]  # How well the last frame matched memory, on average.
     time: Int[Array, ""]
 
     @property
@@ -35,7 +39,11 @@ class Output(NamedTuple):
 
 
 def _entry(
-    config: Config, features: Float[Array, "h w C"], values: Float[Array, "h w V"], time: Array
+    config: Config,
+    features: Float[Array, "h w C"],
+    values: Float[Array, "h w V"],
+    time: Array,
+    centres: Float[Array, "objects 2"],
 ) -> memory.Bank:
     labels = values[..., CHROMA:]
     if config.position == "peak":
@@ -43,14 +51,16 @@ def _entry(
     else:
         position = gates.centroids(labels)
     statistics = frechet.fit(features) if config.eviction == "fid" else None
-    return memory.Bank(pack(features, config.dtype), values, time, position, statistics)
+    return memory.Bank(pack(features, config.dtype), values, time, position, centres, statistics)
 
 
 def empty_state(config: Config, features: tuple[int, ...], objects: int) -> State:
     """The state before any frame, for features of the given shape."""
     values = jnp.zeros((*features[:2], CHROMA + 1 + objects))
-    entry = _entry(config, jnp.zeros(features), values, jnp.int32(0))
-    return State(memory.allocate(config, entry), jnp.int32(0))
+    still = motion.allocate(objects)
+    entry = _entry(config, jnp.zeros(features), values, jnp.int32(0), still.centre)
+    samples = gallery.allocate(objects, features[-1], config.dtype)
+    return State(memory.allocate(config, entry), still, samples, jnp.float32(0), jnp.int32(0))
 
 
 def draw(
@@ -62,6 +72,14 @@ def draw(
         # Snapping at half resolution costs a quarter, and the last doubling smooths the outline.
         scores = upsample.bilateral(scores, block_mean(lab, 2), 2, 1.0, 0.1)
     return upsample.bilinear(scores, len(lab) // len(scores)).argmax(-1).astype(jnp.uint8)
+
+
+def _forget_novel(
+    labels: Float[Array, "h w L"], quality: Float[Array, "h w 1"], before: Float[Array, ""]
+) -> Float[Array, "h w L"]:
+    """Gives the background what matches far worse than the last frame did: all of it, at a cut."""
+    known = jax.nn.sigmoid((quality - before + _NOVEL) / 0.02) * (quality.mean() > before - _CUT)
+    return (known * labels).at[..., :1].add(1 - known)
 
 
 def advance(
@@ -81,9 +99,24 @@ def advance(
     chroma = block_mean(lab, config.stride)[..., 1:]
 
     here = gates.peak(features, state.objects) if config.position == "peak" else None
-    short = memory.recent(config, state.memory.short, here)
-    copied = prediction.reconstruct(config, features, chroma, short, state.memory.long.references())
-    labels = copied.values[..., CHROMA:]
+    expected = motion.forecast(state.motion)
+
+    def heading(references: References, bank: memory.Bank) -> References:
+        drift = motion.drift(expected, bank.centres, bank.values[..., CHROMA + 1 :])
+        return references._replace(drift=drift) if config.motion else references
+
+    short = heading(memory.recent(config, state.memory.short, here), state.memory.short)
+    long = heading(state.memory.long.references(), state.memory.long)
+    copied = prediction.reconstruct(config, features, chroma, short, long)
+    labels, cells = copied.values[..., CHROMA:], pack(features, config.dtype)
+    quality = match_quality(copied.mass, config.temperature, config.rivalry)
+    if config.novelty:
+        labels = _forget_novel(labels, quality, state.quality)
+    votes = labels[..., 1:]
+    if config.motion:
+        labels = motion.favour(expected, labels)
+    if config.search:
+        labels = gallery.search(state.gallery, expected, cells, labels)
     mask = draw(config, labels, lab)
 
     def shares(mask: UInt8[Array, "H W"]) -> Float[Array, "h w L"]:
@@ -107,9 +140,15 @@ def advance(
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
     kept = labels + jnp.where(annotated, 1, config.feedback) * (owned - labels)
-    current = _entry(config, features, jnp.concatenate([chroma, kept], -1), state.time)
+    owned, given, samples = owned[..., 1:], given[1:], state.gallery
+    moved = motion.follow(expected, owned, votes, given)
+    if config.search:
+        samples = gallery.renew(samples, cells, owned, expected.area, given, state.time)
+    values = jnp.concatenate([chroma, kept], -1)
+    current = _entry(config, features, values, state.time, moved.centre)
     banks = memory.remember(config, state.memory, current, annotated, agreement)
-    return State(banks, state.time + 1), Output(mask, confidence[1:])
+    state = State(banks, moved, samples, quality.mean(), state.time + 1)
+    return state, Output(mask, confidence[1:])
 
 
 def with_room(state: State, objects: int) -> State:
@@ -120,6 +159,9 @@ def with_room(state: State, objects: int) -> State:
 
     def widen(bank: memory.Bank) -> memory.Bank:
         position = gates.Position(*(grow(x, 1) for x in bank.position))
-        return bank._replace(values=grow(bank.values, 3), position=position)
+        values, centres = grow(bank.values, 3), grow(bank.centres, 1)
+        return bank._replace(values=values, position=position, centres=centres)
 
-    return state._replace(memory=memory.Memory(*map(widen, state.memory)))
+    moved, samples = jax.tree.map(lambda x: grow(x, 0), (state.motion, state.gallery))
+    banks = memory.Memory(*map(widen, state.memory))
+    return state._replace(memory=banks, motion=moved, gallery=samples)

@@ -4,7 +4,7 @@ import queue
 import shutil
 import threading
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -17,12 +17,10 @@ from dmp_jax.io.masks import write_mask
 from dmp_jax.io.overlap import write_behind
 from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.video import Video
-from dmp_jax.result import Result
+from dmp_jax.result import Result, Tracked
 
 if TYPE_CHECKING:
     from dmp_jax.tracker import Tracker
-
-Tracked = Iterator[tuple[Frame, Result]]
 
 SUBMISSION = "submission.zip"
 
@@ -90,6 +88,7 @@ def track_all(jobs: list[Job], tracker: "Tracker", predictions: Path) -> None:
             check()
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
+            ours.reset()
             with jax.default_device(device):
                 job.save(partial, follow(ours, job.video, job.prompts(), progress=check))
             (predictions / job.name).parent.mkdir(parents=True, exist_ok=True)

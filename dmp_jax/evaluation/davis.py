@@ -1,6 +1,7 @@
 """The semi-supervised DAVIS protocol, for 2016 and 2017."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from dmp_jax.errors import InputError, size_of
 from dmp_jax.evaluation import benchmark
 from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
 from dmp_jax.io import layouts
+from dmp_jax.io.boxes import box_around, filled, stacked
 from dmp_jax.io.masks import VOID, read_ids
 from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.tables import as_text, write_table
@@ -52,9 +54,15 @@ class Sequence:
         """The mask that a tracker is given."""
         return self.truth(self.video.images[0].stem)
 
-    def prompts(self) -> Prompts:
-        """The same, as the pipeline takes it."""
-        return Prompts({0: self.first_mask()})
+    def prompts(self, kind: str = "mask") -> Prompts:
+        """The same, or each object's "box", or that box as a filled "rectangle"."""
+        mask = self.first_mask()
+        if kind == "mask":
+            return Prompts({0: mask})
+        boxes = {int(i): box_around(mask == i) for i in np.unique(mask[mask > 0])}
+        if kind == "box":
+            return Prompts(boxes={0: boxes})
+        return Prompts({0: stacked(boxes, lambda box: filled(box, mask.shape))})
 
 
 def open_sequence(name: str, frames: Path, annotations: Path, year: int = 2017) -> Sequence:
@@ -133,14 +141,17 @@ class Davis:
 
     folder = "masks"
 
-    def __init__(self, root: Path, split: str, year: int | None = None) -> None:
+    def __init__(self, root: Path, split: str, year: int | None = None, prompt: str = "mask") -> None:
+        self._prompt = prompt
         self.name = f"davis-{layouts.davis_year(root, year)}"
         self._split, self._sequences = split, open_split(root, split, year)
 
     def jobs(self) -> list[benchmark.Job]:
         """The sequences."""
-        save = benchmark.save_masks
-        return [benchmark.Job(x.name, x.video, x.prompts, save) for x in self._sequences]
+        return [
+            benchmark.Job(x.name, x.video, partial(x.prompts, self._prompt), benchmark.save_masks)
+            for x in self._sequences
+        ]
 
     def finish(self, predictions: Path, out: Path) -> str:
         """Scores the masks or, for a split with first masks only such as test-dev, zips them."""

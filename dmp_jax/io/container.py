@@ -14,6 +14,8 @@ from jaxtyping import UInt8
 from dmp_jax.errors import InputError
 from dmp_jax.io.frames import Frame
 
+_SLACK = 0.25  # Seconds by which a whole file may fall short of its header.
+
 
 @contextlib.contextmanager
 def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
@@ -35,13 +37,35 @@ def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, i
         return rate, stream.time_base or 1 / rate, stream.frames or None
 
 
+def _pictures(
+    path: Path, container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction
+) -> Iterator[av.VideoFrame]:
+    """FFmpeg ends a truncated file without a word, so its end is checked against its header."""
+    indexed = container.format.name.startswith(("mov", "matroska", "avi"))
+    promised, reached, count = (container.duration or 0) / av.time_base, 0.0, 0
+    for packet in container.demux():
+        if indexed and packet.is_corrupt:
+            break
+        if packet.pts is not None and packet.time_base:
+            reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is stream:
+            pictures = stream.decode(packet)
+            count += len(pictures)
+            yield from pictures
+    else:
+        if not indexed or reached > promised - max(3 / rate, _SLACK):
+            return
+    raise InputError(f"{path} is truncated: it breaks off after {count} frames")
+
+
 def decode(
     path: Path, rate: Fraction, tick: Fraction, start: int, end: int | None
 ) -> Iterator[Frame]:
     """Frames `start` to `end`, turned as a player would turn them."""
     with _picture_stream(path) as (container, stream):
         aspect = stream.sample_aspect_ratio or Fraction(1)
-        for number, picture in itertools.islice(enumerate(container.decode(stream)), start, end):
+        pictures = enumerate(_pictures(path, container, stream, rate))
+        for number, picture in itertools.islice(pictures, start, end):
             time = number / rate if picture.pts is None else picture.pts * tick
             turns = round(picture.rotation / 90)
             rgb = np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), turns))

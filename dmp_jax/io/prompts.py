@@ -1,7 +1,7 @@
 """What the user marked, and in which frames."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import cv2
@@ -10,6 +10,7 @@ from jaxtyping import UInt8
 
 from dmp_jax.config import check_limits
 from dmp_jax.errors import InputError
+from dmp_jax.io.boxes import Boxes, checked_boxes, parse_box
 from dmp_jax.io.frames import list_images
 from dmp_jax.io.masks import checked_mask, read_mask
 from dmp_jax.io.points import Points, checked_points, read_points
@@ -20,20 +21,22 @@ Mask = UInt8[np.ndarray, "H W"]
 
 @dataclasses.dataclass(frozen=True)
 class Prompts:
-    """Masks and points by frame number. A mask may be a file, which is read when it is due."""
+    """Prompts by frame number. A mask may be a file, which is read when it is due."""
 
     masks: dict[int, Mask | Path] = dataclasses.field(default_factory=dict)
     points: dict[int, Points] = dataclasses.field(default_factory=dict)
+    boxes: dict[int, Boxes] = dataclasses.field(default_factory=dict)
 
     @property
     def frames(self) -> list[int]:
         """The frames that have a prompt, in order."""
-        return sorted({*self.masks, *self.points})
+        return sorted({*self.masks, *self.points, *self.boxes})
 
-    def at(self, frame: int, size: tuple[int, ...]) -> tuple[Mask | None, Points | None]:
-        """A frame's mask and points, if it has any."""
+    def at(self, frame: int, size: tuple[int, ...]) -> tuple[Mask | None, Points | None, Boxes | None]:
+        """A frame's mask, points and boxes, if it has any."""
         mask = self.masks.get(frame)
-        return _fitted(mask, size) if isinstance(mask, Path) else mask, self.points.get(frame)
+        mask = _fitted(mask, size) if isinstance(mask, Path) else mask
+        return mask, self.points.get(frame), self.boxes.get(frame)
 
 
 def _fitted(path: Path, size: tuple[int, ...]) -> Mask:
@@ -65,9 +68,18 @@ def masks_by_frame(folder: Path, video: Video) -> dict[int, Mask | Path]:
 
 
 def read_prompts(
-    video: Video, span: range, frame: int, mask: str | None, points: str | None
+    video: Video,
+    span: range,
+    frame: int,
+    mask: str | None,
+    points: str | None,
+    boxes: Sequence[str] = (),
+    known: Sequence[int] = (),
 ) -> Prompts:
-    """The prompts within `span`, all checked. One that names no frame belongs to `frame`."""
+    """The prompts within `span`, all checked. One that names no frame belongs to `frame`.
+
+    Boxes take the lowest ids that are neither `known` nor in any mask.
+    """
     size = next(video.frames(span.start)).rgb.shape[:2]
     masks: dict[int, Mask | Path] = {}
     if mask:
@@ -77,14 +89,15 @@ def read_prompts(
         {t: x for t, x in masks.items() if t in span},
         {t: x for t, x in marked.items() if t in span},
     )
-    if not prompts.frames:
-        raise InputError("no prompt lies between --start and --end")
-    next(video.frames(prompts.frames[-1]))  # The video must be long enough.
-    objects: set[int] = set()
+    objects = set(known)
     names: set[Hashable] = set()
     for number in prompts.frames:
-        drawn, placed = prompts.at(number, size)
+        drawn, placed, _ = prompts.at(number, size)
         objects |= set() if drawn is None else set(np.unique(drawn[drawn > 0]))
         names |= set(checked_points(placed, size, names) if placed else ())
     check_limits(size, len(objects))
+    if boxes and frame in span:
+        prompts.boxes[frame] = checked_boxes([parse_box(box) for box in boxes], size, objects)
+    if prompts.frames:
+        next(video.frames(prompts.frames[-1]))  # The video must be long enough.
     return prompts

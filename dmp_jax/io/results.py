@@ -18,8 +18,8 @@ from dmp_jax.io.video import Video
 from dmp_jax.result import Result
 
 OVERLAY, MASKS, OBJECTS = "overlay.mp4", "masks", "objects.csv"
-POINTS, CUTOUTS = "points.csv", "cutouts"
-NAMES = (MASKS, OVERLAY, OBJECTS, POINTS, CUTOUTS)
+POINTS, CUTOUTS, STATE = "points.csv", "cutouts", "state.safetensors"
+NAMES = (MASKS, OVERLAY, OBJECTS, POINTS, CUTOUTS, STATE)
 
 _HEADERS = {
     OBJECTS: ("frame", "id", "x0", "y0", "x1", "y1", "area", "confidence"),
@@ -65,9 +65,8 @@ def result_files(
             if MASKS in wanted:
                 write_mask(folder / MASKS / f"{frame.name}.png", result.mask)
             if CUTOUTS in wanted:
-                inside = (result.mask > 0)[
-                    ..., None
-                ]  # What is cut away is erased, not just hidden.
+                # What is cut away is erased, not just hidden.
+                inside = (result.mask > 0)[..., None]
                 rgba = np.dstack([frame.rgb, np.full_like(result.mask, 255)]) * inside
                 Image.fromarray(rgba).save(folder / CUTOUTS / f"{frame.name}.png", compress_level=1)
             if OBJECTS in wanted:

@@ -2,14 +2,17 @@ import csv
 import http.server
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from dmp_jax.io.boxes import box_around
 from dmp_jax.io.masks import read_ids, write_mask
 from dmp_jax.io.video import open_video
 from tests.support import SMALL_FLAGS, iou, scene, write_frames, write_video
@@ -84,6 +87,42 @@ def test_a_folder_of_masks_starts_objects_late(cli, refused, job, tmp_path):
     refused("best.png is not named as any frame", *job, "--mask=marks", "--overwrite")
 
 
+def test_boxes_stand_in_for_a_mask(cli, refused, job, tmp_path):
+    del job[2:4]
+    for box, cause in (
+        ("1,2,3", "four numbers"),
+        ("nan,0,9,9", "ends before it begins"),
+        ("50,50,20,20", "two corners, not a size"),
+        ("200,100,300,120", "outside the frame of 256x144"),
+        ("0,0,256,144", "too little background"),
+    ):
+        refused(cause, *job, "--box", box)
+    boxes = [f"--box={','.join(map(str, box_around(TRUTH[2] == k)))}" for k in (2, 1)]
+    assert cli(*job, *boxes, "--frame=2")[0] == 0
+    for t in (0, 5):
+        mask = read_ids(tmp_path / f"out/masks/{t:05d}.png")
+        assert min(iou(mask == 3 - k, TRUTH[t] == k) for k in (1, 2)) > 0.7
+
+
+def test_a_resumed_run_equals_one_pass(cli, refused, job, tmp_path):
+    (tmp_path / "p.csv").write_text("frame,id,x,y\n1,a,50,100\n4,b,200,40\n")
+    job += ["--points=p.csv", "--start=1"]
+    resume = *job, "--resume=first/state.safetensors"
+    assert cli(*job)[0] == cli(*job, "--end=3", "--save_state", "--out=first")[0] == 0
+    assert cli(*resume, "--out=second")[0] == 0
+    for name in ("objects.csv", "points.csv"):
+        whole, first, second = (
+            (tmp_path / out / name).read_text().splitlines() for out in ("out", "first", "second")
+        )
+        assert whole == first + second[1:]
+    assert listing(tmp_path / "second/masks") == ["00003.png", "00004.png", "00005.png"]
+
+    write_video(tmp_path / "other.mp4", FRAMES[:, ::-1])
+    refused("from another video", "track", "other.mp4", *resume[2:], "--out=third")
+    refused("radius was 18, now 9", *resume, "--radius=9", "--out=third")
+    refused("would replace", *resume, "--out=first", "--overwrite")
+
+
 def test_results_are_replaced_only_on_request_and_never_mixed(cli, refused, job, tmp_path):
     cli(*job)
     (tmp_path / "out/notes.txt").write_text("mine")
@@ -102,6 +141,26 @@ def test_a_bad_frame_leaves_what_was_done(cli, job, tmp_path):
     assert re.search(r"00004\.png is not a readable image; .*unfinished$", err.splitlines()[-1])
     assert listing(tmp_path / "out") == ["unfinished"]
     assert len(list(open_video(tmp_path / "out/unfinished/overlay.mp4").frames())) == 4
+
+
+def test_a_truncated_video_is_named_and_leaves_what_was_done(cli, job, tmp_path):
+    path = write_video(tmp_path / "clip.mp4", scene(24)[0])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    status, _, err = cli(*job)
+    count = re.search(r"is truncated: it breaks off after (\d+) frames; .*unfinished$", err)[1]
+    assert status == 1 and len(listing(tmp_path / "out/unfinished/masks")) == int(count) > 5
+
+
+def test_every_awkward_file_tracks(cli, shared, tmp_path):
+    for path in sorted(set((shared / "awkward").iterdir()) - set(shared.glob("awkward/*.png"))):
+        height, width, _ = next(open_video(path).frames()).rgb.shape
+        mask = np.zeros((height, width), np.uint8)
+        mask[height // 4 : -height // 4, width // 4 : -width // 4] = 1
+        write_mask(tmp_path / "mask.png", mask)
+        out = tmp_path / path.name
+        flags = "--preset=fast", "--short_side=96", "--end=3", "--out", out
+        assert cli("track", path, "--mask", tmp_path / "mask.png", *flags)[0] == 0
+        assert iou(read_ids(out / "masks/00001.png") == 1, mask == 1) > 0.5, path
 
 
 def test_bad_input_gets_one_line_and_writes_nothing(refused, job, tmp_path):
@@ -132,7 +191,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(refused, job, tmp_path):
         ("extra", "unexpected 'extra'"),
     ):
         refused(cause, *job, *flags.split())
-    refused("--mask is required", "track", "clip.mp4", "--out", "out")
+    refused("--mask or --box is required", "track", "clip.mp4", "--out", "out")
     refused("unknown command", "follow")
     assert not (tmp_path / "out").exists()
 
@@ -172,6 +231,26 @@ def test_the_next_run_finds_the_step_in_the_persistent_cache_and_needs_no_hub(jo
         assert first.stderr.count(f"Finished XLA compilation of jit({half})") == 1
         hit = f"Persistent compilation cache hit for 'jit_{half}'"
         assert hit not in first.stderr and hit in second.stderr
+
+
+@pytest.mark.parametrize(("cause", "status"), [("interrupted", 130), ("File too large", 1)])
+def test_ctrl_c_or_a_full_disk_ends_in_one_line_and_keeps_the_masks(
+    cli, job, cause, status, tmp_path
+):
+    cli(*job, "--out=warm")  # The child must have no compilation to store.
+    write_video(tmp_path / "clip.mp4", [*FRAMES, *FRAMES[::-1]] * 40)
+    limit = "" if status == 130 else "ulimit -f 64;"
+    command = ["sh", "-c", f'{limit} exec "$@"', "sh", sys.executable, "-m", "dmp_jax", *job]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        while child.poll() is None and not (tmp_path / "out/unfinished/masks/00003.png").exists():
+            time.sleep(0.05)
+        if status == 130:
+            child.send_signal(signal.SIGINT)
+        err = child.stderr.read()
+    assert child.returncode == status and "Traceback" not in err
+    assert re.fullmatch(f"dmp: .*{cause}.*; what was done is in .*", err.splitlines()[-1])
+    masks = [read_ids(path) for path in (tmp_path / "out/unfinished/masks").iterdir()]
+    assert len(masks) > 3 and all(mask.any() for mask in masks)
 
 
 def test_help_does_not_import_jax():

@@ -1,4 +1,6 @@
+import collections
 import contextlib
+import itertools
 from fractions import Fraction
 
 import av
@@ -55,7 +57,8 @@ def test_awkward_files_read_as_opencv_shows_them_and_keep_their_timing(shared, t
     assert paths
     for path in paths:
         video = open_video(path)
-        frames = list(video.frames(0, 6))
+        frames = list(itertools.islice(whole := video.frames(), 6))
+        collections.deque(whole, 0)  # None is taken for truncated.
         read, bgr = cv2.VideoCapture(str(path)).read()
         if read:  # Some builds of OpenCV lack AV1.
             assert abs(frames[0].rgb.astype(int) - bgr[..., ::-1]).mean() < 6, path
@@ -66,6 +69,20 @@ def test_awkward_files_read_as_opencv_shows_them_and_keep_their_timing(shared, t
                 out.write(frame.rgb, frame.time)
         times = [f.time for f in open_video(tmp_path / "o.mp4").frames()]
         assert times == [f.time - frames[0].time for f in frames], path
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "avi", "mp4"])
+def test_a_truncated_file_does_not_pass_for_a_short_one(suffix, tmp_path):
+    path = tmp_path / f"clip.{suffix}"
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as file:
+        stream = file.add_stream("mpeg4", 10, width=256, height=144)
+        for frame in scene(20)[0]:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        file.mux(stream.encode())
+    assert len(list(read_frames(path))) == 20
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="is truncated"):
+        list(read_frames(path))
 
 
 def test_a_folder_plays_at_the_given_rate(tmp_path):

@@ -1,0 +1,80 @@
+"""Objects that hide, leave, come back elsewhere, or cross one that looks the same."""
+
+import cv2
+import numpy as np
+import pytest
+
+from dmp_jax import Tracker
+from tests.support import SMALL, iou, scene
+
+WIDTH = 512  # So that half of the frame is outside the search window.
+Y, X = np.indices((144, WIDTH))
+
+
+def texture(seed, dark, light, grain):
+    noise = np.random.default_rng(seed).random((144 // grain, WIDTH // grain, 1), np.float32)
+    share = cv2.resize(noise, (WIDTH, 144), interpolation=cv2.INTER_CUBIC).clip(0, 1)[..., None]
+    return np.uint8(share * light + (1 - share) * dark)
+
+
+GRASS = texture(0, (35, 80, 40), (140, 175, 85), 12)
+WALL = texture(1, (70, 70, 80), (170, 165, 160), 6)
+BALL = texture(2, (190, 40, 30), (255, 205, 70), 8)
+
+
+def render(*balls, wall=(0, 0)):
+    """Identical balls at (x, y), or None for one that is away, behind a wall from x0 to x1."""
+    frame, mask = GRASS.copy(), np.zeros(X.shape, np.uint8)
+    for number, centre in enumerate(balls, 1):
+        if centre:
+            x, y = map(round, centre)
+            inside = np.hypot(X - x, Y - y) < 20
+            frame[inside], mask[inside] = np.roll(BALL, (y - 40, x - 40), (0, 1))[inside], number
+    frame[:, slice(*wall)], mask[:, slice(*wall)] = WALL[:, slice(*wall)], 0
+    return frame, mask
+
+
+def track(clip, first=None, **settings):
+    frames, truth = zip(*clip, strict=True)
+    tracker = Tracker("fast", short_side=204, **settings)
+    return list(tracker.track(frames, truth[0] if first is None else first)), truth
+
+
+def test_an_object_hidden_for_twenty_frames_is_found_again_far_away():
+    results, truth = track(render((40 + 12 * t, 70), wall=(110, 400)) for t in range(37))
+    hidden = [r for r, mask in zip(results, truth, strict=True) if not mask.any()]
+    assert len(hidden) >= 20
+    assert not any(r.mask.any() or r.confidence[1] for r in hidden)
+    assert iou(results[-1].mask == 1, truth[-1] == 1) > 0.75 and results[-1].confidence[1] > 0.7
+
+
+def test_an_object_that_leaves_is_found_where_its_motion_does_not_lead():
+    path = [(60 - 12 * t, 60) for t in range(10)] + [(540 - 12 * t, 90) for t in range(10)]
+    results, truth = track(render(centre) for centre in path)
+    assert not results[9].mask.any()
+    assert iou(results[-1].mask == 1, truth[-1] == 1) > 0.75
+
+
+def test_an_object_that_is_hidden_while_another_is_given_is_not_forgotten():
+    tracker = Tracker("fast", short_side=204)
+    tracker.step(*render((60, 60)))
+    tracker.step(render()[0])
+    tracker.step(render()[0], 2 * (np.hypot(X - 250, Y - 70) < 20))
+    frame, truth = render((420, 80))
+    assert iou(list(tracker.track([frame] * 3))[-1].mask == 1, truth == 1) > 0.75
+
+
+def test_masks_go_empty_when_the_scene_cuts():
+    frames, truth = scene(3)
+    others = [np.roll(x[:, :256], t, 1) for x in (WALL, WALL[..., ::-1] // 3) for t in range(3)]
+    for result in list(Tracker("fast", **SMALL).track([*frames, *others], truth[0]))[3:]:
+        assert not result.mask.any() and result.confidence == {1: 0, 2: 0}
+
+
+@pytest.mark.parametrize("gap", [0, 16])
+@pytest.mark.parametrize("marked", [(1, 2), (1,), (2,)], ids=str)
+def test_identical_objects_keep_their_ids_when_they_cross(marked, gap):
+    clip = [render((170 + 8 * t, 64), (330 - 8 * t, 64 + gap)) for t in range(21)]
+    results, truth = track(clip, clip[0][1] * np.isin(clip[0][1], marked))
+    for number in marked:
+        assert iou(results[-1].mask == number, truth[-1] == number) > 0.75
