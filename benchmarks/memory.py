@@ -13,10 +13,11 @@ def main(arguments: list[str]) -> None:
     """Prints both peaks and their ratio."""
     settings = ["--preset=fast", f"--short_side={HEIGHT.value}", *arguments[1:]]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        clip.write_clip(folder, 2000, HEIGHT.value)
-        clip.track(folder, *settings, "--end=1")  # Compiling would set the peak of the short run.
-        short, long = (clip.track(folder, *settings, f"--end={n}")[1] for n in (200, 2000))
+        mask = clip.write_clip(video := Path(scratch, "clip.mp4"), 2000, HEIGHT.value)
+        # The first run compiles, which would set the peak of the short one.
+        _, short, long = (
+            clip.track(video, mask, *settings, f"--end={n}").mebibytes for n in (1, 200, 2000)
+        )
     print(f"200 frames: {short:.0f} MiB; 2,000 frames: {long:.0f} MiB; {long / short:.3f}x")
 
 

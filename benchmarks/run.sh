@@ -1,28 +1,21 @@
 #!/usr/bin/env bash
 # Every check that depends on the hardware, on whichever device JAX finds. Each stage resumes.
 #   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [score] [i3d]
-# TRAIN replaces the flags of the training run, and SWEEP those of the I3D sweep. The speed stage
-# needs torch and opencv-contrib-python-headless.
+# SPEED, TRAIN and SWEEP replace the flags of speed.py, the training run and the I3D sweep.
 set -euo pipefail
 here=$(dirname "$0")
 : "${OUT:?name a folder for the results}"
 [[ $# -gt 0 ]] || set -- tests speed train score i3d
-
-build() {
-  python -m dmp_jax build video_folder --source "${VIDEOS:?}" --data_dir "$OUT/data"
-}
 
 for stage; do
   case $stage in
     tests)
       python -m pytest -q "$here"/../tests/{core,encoders,test_model.py,test_tracker.py} ;;
     speed)
-      python "$here/tracking.py"
-      python "$here/pathtracker.py"
-      build
-      python "$here/training.py" --data_dir "$OUT/data" ;;
+      # shellcheck disable=SC2086
+      python "$here/speed.py" ${SPEED:-} ;;
     train)
-      build
+      python -m dmp_jax build video_folder --source "${VIDEOS:?}" --data_dir "$OUT/data"
       # shellcheck disable=SC2086
       python -m dmp_jax train --dataset video_folder --data_dir "$OUT/data" --workdir "$OUT/run" \
         ${TRAIN:---steps=20000 --batch=32 --crop=256} ;;

@@ -1,32 +1,40 @@
-"""A reconstruction step against the same step in PyTorch, and the loader. Needs torch."""
+"""A reconstruction step against the same step in PyTorch, the dataset build and the loader."""
 
 import itertools
 from functools import partial
+from pathlib import Path
 
+import clip
 import numpy as np
 import peers
 import torch
-from absl import app, flags
+from absl import flags
 from timing import DEVICE, our_step, race, report
 
-from dmp_jax.cli.dispatch import reuse_freed_memory
+from dmp_jax import read_frames
 from dmp_jax.core.colour import to_lab
 from dmp_jax.data import catalogue, clips, loader
 from dmp_jax.io.store import Store
-from dmp_jax.runtime import device_name, product_dtype, use_compilation_cache
+from dmp_jax.runtime import product_dtype
 from dmp_jax.training.config import LoopConfig, TaskConfig
 from dmp_jax.training.task import ReconstructionTask
 
-DATA = flags.DEFINE_string("data_dir", None, "Holds a built video_folder.", required=True)
 BATCH = flags.DEFINE_integer("batch", 8, "Pairs of frames per step.")
 CROP = flags.DEFINE_integer("crop", 256, "The side of a crop.")
 
 
-def main(_: list[str]) -> None:
-    """Prints the ratios."""
-    use_compilation_cache()
+def training(folder: Path) -> None:
+    """On one video of 720p."""
+    (videos := folder / "videos").mkdir()
+    clip.write_clip(videos / "clip.mp4", frames := 600, 720)
+    build = clip.run("dmp_jax", "build", "video_folder", "--source", videos, "--data_dir", folder)
+    decode = race({"all": lambda: sum(1 for _ in read_frames(videos / "clip.mp4"))}, 1)["all"]
+    report(f"dmp build, {frames} frames", build.seconds / frames, decode / frames, "decoding alone")
+
     config = TaskConfig(crop=CROP.value, channels="a", full_colour=0.0, distil=0.0)
-    source = catalogue.open_dataset("video_folder", Store(DATA.value)).as_data_source(split="train")
+    source = catalogue.open_dataset("video_folder", Store(str(folder))).as_data_source(
+        split="train"
+    )
     batches = partial(loader.batches, source, partial(clips.sample, config), BATCH.value, 0, 0)
     batch = next(batches())
 
@@ -52,12 +60,6 @@ def main(_: list[str]) -> None:
         },
         rounds=3,
     )
-    print(f"JAX on {device_name()}, PyTorch on {DEVICE}")
     for peer in dtypes:
         report("training step", times["ours"], times[peer], f"PyTorch in {peer}")
     report("loading a batch", times["loader"] / 20, times["ours"], "our step")
-
-
-if __name__ == "__main__":
-    reuse_freed_memory()
-    app.run(main)

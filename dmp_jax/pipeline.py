@@ -50,8 +50,9 @@ def _before(
             with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
                 confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
                 arrays = {name: kept[name] for name in _ARRAYS}
-            yield frame, dataclasses.replace(
-                result, frame=frame.number, confidence=confidence, **arrays
+            yield (
+                frame,
+                dataclasses.replace(result, frame=frame.number, confidence=confidence, **arrays),
             )
 
 

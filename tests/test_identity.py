@@ -22,21 +22,21 @@ WALL = texture(1, (70, 70, 80), (170, 165, 160), 6)
 BALL = texture(2, (190, 40, 30), (255, 205, 70), 8)
 
 
-def render(*balls, wall=(0, 0)):
+def render(*balls, wall=(0, 0), radius=20):
     """Identical balls at (x, y), or None for one that is away, behind a wall from x0 to x1."""
     frame, mask = GRASS.copy(), np.zeros(X.shape, np.uint8)
     for number, centre in enumerate(balls, 1):
         if centre:
             x, y = map(round, centre)
-            inside = np.hypot(X - x, Y - y) < 20
+            inside = np.hypot(X - x, Y - y) < radius
             frame[inside], mask[inside] = np.roll(BALL, (y - 40, x - 40), (0, 1))[inside], number
     frame[:, slice(*wall)], mask[:, slice(*wall)] = WALL[:, slice(*wall)], 0
     return frame, mask
 
 
-def track(clip, first=None, **settings):
+def track(clip, first=None):
     frames, truth = zip(*clip, strict=True)
-    tracker = Tracker("fast", short_side=204, **settings)
+    tracker = Tracker("fast", short_side=204)
     return list(tracker.track(frames, truth[0] if first is None else first)), truth
 
 
@@ -71,10 +71,17 @@ def test_masks_go_empty_when_the_scene_cuts():
         assert not result.mask.any() and result.confidence == {1: 0, 2: 0}
 
 
-@pytest.mark.parametrize("gap", [0, 16])
-@pytest.mark.parametrize("marked", [(1, 2), (1,), (2,)], ids=str)
+@pytest.mark.parametrize(
+    ("marked", "gap"), [((1, 2), 0), ((1, 2), 8), ((1,), 8), ((2,), 8)], ids=str
+)
 def test_identical_objects_keep_their_ids_when_they_cross(marked, gap):
-    clip = [render((170 + 8 * t, 64), (330 - 8 * t, 64 + gap)) for t in range(21)]
+    clip = [render((170 + 5 * t, 64), (330 - 5 * t, 64 + gap)) for t in range(33)]
     results, truth = track(clip, clip[0][1] * np.isin(clip[0][1], marked))
     for number in marked:
         assert iou(results[-1].mask == number, truth[-1] == number) > 0.75
+
+
+def test_an_object_with_a_twin_may_still_grow():
+    clip = [render((120, 70), (380, 70), radius=radius) for radius in np.geomspace(20, 38, 16)]
+    results, truth = track(clip, clip[0][1] == 1)
+    assert iou(results[-1].mask == 1, truth[-1] == 1) > 0.85

@@ -15,22 +15,27 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from dmp_jax.core.numerics import pack, product, unpack
 
 TILE = (4, 4)
-_SPREAD = 2.5  # Cells. The deviation of a match from where its key was heading,
-_FAR = 4.0  # and the most that a match loses for it, in logits.
+_SPREAD = 2.5  # The deviation of a match from where its key was heading, in cells.
 _MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
 
 
-class References(NamedTuple):
-    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out.
+class Heading(NamedTuple):
+    """How far each key should have moved by now, as (x, y) in cells.
 
-    `drift`, if given, is how far each cell should have moved by now, as (x, y) in cells. Matches
-    near that place are then favoured.
+    A match elsewhere loses up to `toll` of its logit.
     """
+
+    drift: Float[Array, "S h w 2"]
+    toll: Float[Array, ""]
+
+
+class References(NamedTuple):
+    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out."""
 
     keys: Shaped[Array, "S h w C"]
     values: Float[Array, "S h w V"]
     weight: Float[Array, "S #h #w"]
-    drift: Float[Array, "S h w 2"] | None = None
+    heading: Heading | None = None
 
 
 class Votes(NamedTuple):
@@ -106,7 +111,7 @@ def readout(
             A key that fits one query well then has less say over the others.
     """
     height, width, _ = query.shape
-    keys, values, weight, drift = references
+    keys, values, weight, heading = references
     dtype = unpack(keys).dtype
     query = pack(query, dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
@@ -119,6 +124,16 @@ def readout(
         size = (len(x), len(ys), len(xs), x.shape[-1])
         return jax.lax.dynamic_slice(x, (0, ys[0], xs[0], 0), size).reshape(-1, x.shape[-1])
 
+    def on_course(heading: Heading, y: _Axis, x: _Axis) -> Float[Array, "keys down across"]:
+        drift = cut(heading.drift, y.keys, x.keys).reshape(-1, len(y.keys), len(x.keys), 2)
+        gaps = (
+            (drift[..., 1] + y.keys[:, None]).reshape(-1, 1) - y.queries,
+            (drift[..., 0] + x.keys).reshape(-1, 1) - x.queries,
+        )
+        # The barrier keeps these few exponentials from being fused into the many products.
+        dy, dx = jax.lax.optimization_barrier([jnp.exp(-((d / _SPREAD) ** 2) / 2) for d in gaps])
+        return jnp.maximum(dy[:, :, None] * dx[:, None], jnp.exp(-heading.toll))
+
     def vote(tile: tuple[_Axis, _Axis]) -> Float[Array, "V queries"]:
         y, x = tile
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
@@ -126,14 +141,8 @@ def readout(
         near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
         affinity = jnp.exp(scores * (1 / temperature) - _shift(temperature))
         affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
-        if drift is not None:
-            moved = cut(drift, y.keys, x.keys).reshape(-1, len(y.keys), len(x.keys), 2)
-            places = moved[..., 1] + y.keys[:, None], moved[..., 0] + x.keys
-            dy, dx = jax.lax.optimization_barrier(tuple(
-                jnp.exp(-((place.reshape(-1, 1) - axis.queries) ** 2) / (2 * _SPREAD**2))
-                for place, axis in zip(places, (y, x), strict=True)
-            ))
-            affinity *= jnp.maximum(dy[:, :, None] * dx[:, None], np.exp(-_FAR)).reshape(scores.shape)
+        if heading is not None:
+            affinity *= on_course(heading, y, x).reshape(scores.shape)
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)
             affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)

@@ -5,7 +5,8 @@ Beside each is its rival: the most alike feature outside the object. A cell is e
 object if it resembles those features well, and better than it resembles any rival.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +16,18 @@ from jaxtyping import Array, Bool, Float, Shaped
 from dmp_jax.core import motion
 from dmp_jax.core.numerics import pack, product, unpack
 
+T = TypeVar("T")
+
 _SAMPLES = 48
 _MISSING = 0.35  # The share of its usual area below which an object is sought.
 _WHOLE = 0.85  # And above which its recent features are renewed,
 _RENEW_EVERY = 5  # once in this many frames.
-_ALIKE = 0.65  # The least similarity of a cell of the object.
-_SURE = 0.08  # The evidence, averaged over 3x3 cells, at which it is found,
-_TOLL = 0.04  # and how much more is needed away from its forecast.
+_ALIKE = 0.65  # The least similarity of a cell of a found object,
+_STRIKING = 0.75  # and of the cells that find it.
+_SURE = 0.04  # How far 3x3 cells must exceed that on average; twice as far away from the forecast.
+_VAGUE = 30  # Cells of doubt at which no place is near the forecast any more.
 _SMALLEST = 4  # Cells. The features of a smaller object are mostly its surroundings.
+_TWIN = 0.83, 0.88  # The mean similarity of rivals at which they begin to be, and are, a twin.
 _EXTENT = 3.0  # How many deviations around that place the find may cover.
 
 
@@ -38,7 +43,16 @@ def allocate(objects: int, channels: int, dtype: DTypeLike) -> Gallery:
     return Gallery(*(pack(jnp.zeros((objects, 2, _SAMPLES, channels)), dtype) for _ in range(2)))
 
 
-def _similarity(keys: Shaped[Array, "*S C"], cells: Shaped[Array, "h w C"]) -> Float[Array, "S h w"]:
+def twinned(gallery: Gallery) -> Float[Array, " K"]:
+    """From 0 to 1: whether each object has a look-alike, marked or not."""
+    keys, rivals = (unpack(x).astype(jnp.float32) for x in gallery)
+    low, high = _TWIN
+    return jnp.clip(((keys * rivals).sum(-1).mean(-1).max(-1) - low) / (high - low), 0, 1)
+
+
+def _similarity(
+    keys: Shaped[Array, "*S C"], cells: Shaped[Array, "h w C"]
+) -> Float[Array, "S h w"]:
     keys = unpack(keys).reshape(-1, keys.shape[-1])
     return product("sc,hwc->shw", keys, unpack(cells), keys.dtype)
 
@@ -86,18 +100,20 @@ def search(
     def seek(k: Array, labels: Array) -> Array:
         own = jax.tree.map(lambda x: x[k], forecast)
         alike, rival = (_similarity(x[k], cells).max(0) for x in gallery)
-        evidence = alike - jnp.maximum(rival, _ALIKE)
-        support = _pooled(jax.nn.relu(evidence), 3) - _TOLL * motion.surprise(own, cells.shape)
+        vague = jnp.minimum(own.doubt[0, 0] / _VAGUE**2, 1)
+        support = _pooled(jax.nn.relu(alike - jnp.maximum(rival, _STRIKING)), 3)
+        support -= _SURE * (1 + jnp.maximum(motion.surprise(own, cells.shape), vague))
         place = jnp.stack(jnp.divmod(support.argmax(), cells.shape[1])[::-1])
         near = motion.deviations(place, own.shape, cells.shape) < _EXTENT
-        won = labels[..., 0] * near * (support.max() > _SURE) * jnp.clip(evidence / 0.03, 0, 1)
+        evidence = jnp.clip((alike - jnp.maximum(rival, _ALIKE)) / 0.03, 0, 1)
+        won = labels[..., 0] * near * (support.max() > 0) * evidence
         return labels.at[..., 0].add(-won).at[..., k + 1].add(won)
 
     area = jax.nn.one_hot(labels.argmax(-1), labels.shape[-1]).sum((0, 1))[1:]
     return _for_each((area < _MISSING * forecast.area) & (forecast.area > _SMALLEST), seek, labels)
 
 
-def _for_each(chosen, update, value):
+def _for_each(chosen: Bool[Array, " K"], update: Callable[[Array, T], T], value: T) -> T:
     """Folds `update` over the chosen objects, at no cost for the others."""
     order = jnp.argsort(~chosen)
     return jax.lax.fori_loop(0, chosen.sum(), lambda i, x: update(order[i], x), value)

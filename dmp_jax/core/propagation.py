@@ -13,7 +13,7 @@ from dmp_jax.core.colour import to_lab
 from dmp_jax.core.numerics import block_mean, pack
 
 CHROMA = 2  # A cell's values are its two chroma channels, then its label probabilities.
-_NOVEL, _CUT = 0.4, 0.25  # The fall in match quality that marks a new cell, and a new scene.
+_NOVEL, _CUT = 0.5, 0.25  # The fall in match quality that marks a new cell, and a new scene.
 
 
 class State(NamedTuple):
@@ -99,11 +99,11 @@ def advance(
     chroma = block_mean(lab, config.stride)[..., 1:]
 
     here = gates.peak(features, state.objects) if config.position == "peak" else None
-    expected = motion.forecast(state.motion)
+    expected, twinned = motion.forecast(state.motion), gallery.twinned(state.gallery)
 
     def heading(references: References, bank: memory.Bank) -> References:
-        drift = motion.drift(expected, bank.centres, bank.values[..., CHROMA + 1 :])
-        return references._replace(drift=drift) if config.motion else references
+        course = motion.heading(expected, twinned, bank.centres, bank.values[..., CHROMA + 1 :])
+        return references._replace(heading=course) if config.motion else references
 
     short = heading(memory.recent(config, state.memory.short, here), state.memory.short)
     long = heading(state.memory.long.references(), state.memory.long)
@@ -114,7 +114,7 @@ def advance(
         labels = _forget_novel(labels, quality, state.quality)
     votes = labels[..., 1:]
     if config.motion:
-        labels = motion.favour(expected, labels)
+        labels = motion.favour(expected, twinned, labels)
     if config.search:
         labels = gallery.search(state.gallery, expected, cells, labels)
     mask = draw(config, labels, lab)
@@ -122,13 +122,15 @@ def advance(
     def shares(mask: UInt8[Array, "H W"]) -> Float[Array, "h w L"]:
         return block_mean(jax.nn.one_hot(mask, count), config.stride)
 
-    def prompted() -> tuple[Array, Array]:
+    def prompted() -> tuple[Array, ...]:
         given = jnp.zeros(count, bool).at[prompt].set(True)
         merged = jnp.where(given[mask] | (prompt > 0), prompt, mask)
-        return merged, given
+        before, after = (jnp.bincount(x.ravel(), length=count) for x in (mask, merged))
+        return merged, given, given | (2 * after < before)  # What is painted over is not sought.
 
     annotated = prompt.any()
-    mask, given = jax.lax.cond(annotated, prompted, lambda: (mask, jnp.zeros(count, bool)))
+    none = jnp.zeros(count, bool)
+    mask, given, restarted = jax.lax.cond(annotated, prompted, lambda: (mask, none, none))
     owned = shares(mask)
     confidence = (owned * labels).sum((0, 1)) / jnp.maximum(owned.sum((0, 1)), 1e-6)
     confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
@@ -140,10 +142,10 @@ def advance(
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
     kept = labels + jnp.where(annotated, 1, config.feedback) * (owned - labels)
-    owned, given, samples = owned[..., 1:], given[1:], state.gallery
-    moved = motion.follow(expected, owned, votes, given)
-    if config.search:
-        samples = gallery.renew(samples, cells, owned, expected.area, given, state.time)
+    owned, restarted, samples = owned[..., 1:], restarted[1:], state.gallery
+    moved = motion.follow(expected, twinned, owned, votes, restarted)
+    if config.search or config.motion:
+        samples = gallery.renew(samples, cells, owned, expected.area, restarted, state.time)
     values = jnp.concatenate([chroma, kept], -1)
     current = _entry(config, features, values, state.time, moved.centre)
     banks = memory.remember(config, state.memory, current, annotated, agreement)

@@ -141,7 +141,9 @@ class Davis:
 
     folder = "masks"
 
-    def __init__(self, root: Path, split: str, year: int | None = None, prompt: str = "mask") -> None:
+    def __init__(
+        self, root: Path, split: str, year: int | None = None, prompt: str = "mask"
+    ) -> None:
         self._prompt = prompt
         self.name = f"davis-{layouts.davis_year(root, year)}"
         self._split, self._sequences = split, open_split(root, split, year)

@@ -32,7 +32,9 @@ class Prompts:
         """The frames that have a prompt, in order."""
         return sorted({*self.masks, *self.points, *self.boxes})
 
-    def at(self, frame: int, size: tuple[int, ...]) -> tuple[Mask | None, Points | None, Boxes | None]:
+    def at(
+        self, frame: int, size: tuple[int, ...]
+    ) -> tuple[Mask | None, Points | None, Boxes | None]:
         """A frame's mask, points and boxes, if it has any."""
         mask = self.masks.get(frame)
         mask = _fitted(mask, size) if isinstance(mask, Path) else mask

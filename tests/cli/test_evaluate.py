@@ -45,6 +45,14 @@ def test_a_preset_is_scored_and_its_masks_score_the_same(cli, job, tmp_path):
     assert len(list((tmp_path / "out/masks/=clip").iterdir())) == 7
 
 
+def test_a_box_prompt_beats_a_filled_rectangle(cli, job):
+    box, rectangle = (
+        float(cli(*job, *SMALL_FLAGS, "--overwrite", f"--prompt={kind}")[1].split()[1])
+        for kind in ("box", "rectangle")
+    )
+    assert box > rectangle + 0.1
+
+
 def test_sparse_truth_and_an_object_never_predicted(cli, job, tmp_path):
     for t in (1, 2, 4, 5):
         (tmp_path / f"davis/Annotations/480p/=clip/{t:05d}.png").unlink()

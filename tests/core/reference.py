@@ -3,7 +3,9 @@
 import numpy as np
 
 
-def readout(query, keys, values, weight, radius, temperature, groups=None, rivalry=0.0):
+def readout(
+    query, keys, values, weight, radius, temperature, groups=None, rivalry=0.0, heading=None
+):
     """Equations 1 and 2 through the full matrix: (numerator, denominator)."""
     slots, height, width, _ = keys.shape
     y, x = np.indices((height, width)).reshape(2, -1)
@@ -13,6 +15,10 @@ def readout(query, keys, values, weight, radius, temperature, groups=None, rival
     for s in range(slots):
         a = query.reshape(len(y), -1).astype(float) @ keys[s].reshape(len(y), -1).T
         a = np.exp(a / temperature) * near
+        if heading is not None:
+            dx, dy = heading.drift[s].reshape(-1, 2).T
+            gap = np.hypot(y[:, None] - y - dy, x[:, None] - x - dx)
+            a *= np.exp(-np.minimum((gap / 2.5) ** 2 / 2, heading.toll))
         if groups is not None:
             a *= groups[0].reshape(-1, 1) == groups[1][s].ravel()
         a = a / (a.sum(0) + 1e-20) ** rivalry * weight[s].ravel()

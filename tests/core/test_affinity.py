@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dmp_jax.config import MIN_TEMPERATURE
-from dmp_jax.core.affinity import References, readout
+from dmp_jax.core.affinity import Heading, References, readout
 from dmp_jax.core.numerics import pack
 from tests.core import reference
 from tests.support import unit_noise
@@ -19,10 +19,11 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed):
     weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
     groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
     options = int(radius), 0.1, groups if seed % 2 else None, 0.4 * (seed % 4 > 1)
+    heading = Heading(rng.normal(0, 2, (*weight.shape, 2)), 1.5) if seed > 3 else None
     votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
-        query, keys, values, weight
+        query, keys, values, weight, heading
     )
-    top, bottom = reference.readout(query, keys, values, weight, *options)
+    top, bottom = reference.readout(query, keys, values, weight, *options, heading)
     np.testing.assert_allclose(votes.mass, bottom, rtol=1e-4)
     np.testing.assert_allclose(votes.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
 

@@ -14,7 +14,7 @@ def entry(time, look, place, eviction):
         frechet.Gaussian(jnp.array([look]), jnp.ones((1, 1))) if eviction == "fid" else None
     )
     cell = jnp.full((1, 1, 1), time, jnp.float32)
-    return memory.Bank(cell, cell, jnp.int32(time), position, statistics)
+    return memory.Bank(cell, cell, jnp.int32(time), position, position.xy, statistics)
 
 
 @pytest.mark.parametrize("eviction", ["fifo", "fid"])

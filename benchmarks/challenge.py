@@ -1,34 +1,29 @@
-"""The Pathtracker generator, I3D's training step and TV-L1, beside their peers.
+"""The Pathtracker generator, I3D's training step, TV-L1 and `pathtracker predict`."""
 
-Needs torch, and opencv-contrib-python-headless for TV-L1.
-"""
+from pathlib import Path
 
+import clip
 import cv2
 import numpy as np
 import peer_i3d
 import torch
-from absl import app, flags
 from timing import DEVICE, our_step, race, report
 
-from dmp_jax.cli.dispatch import reuse_freed_memory
-from dmp_jax.runtime import device_name, use_compilation_cache
 from pathtracker_jax import flow
 from pathtracker_jax.condition import Condition
 from pathtracker_jax.experiments.config import RECIPES
 from pathtracker_jax.experiments.task import AnswerTask
 from pathtracker_jax.stimuli import generate, stream
 
-PARTS = flags.DEFINE_list("parts", "generator,i3d,flow", "What to time.")
 
-
-def generator() -> None:
+def generator(_: Path) -> None:
     """Videos per second, delivered as NumPy arrays."""
     count = 4096
     times = race({"ours": lambda: sum(1 for _ in stream(Condition(64, 15), 0, "train", count))}, 2)
     print(f"generator, 64 frames with 15 distractors: {count / times['ours']:.0f} videos/s")
 
 
-def i3d() -> None:
+def i3d(_: Path) -> None:
     """One Adam step at width 1, on 64 videos of 32x32x32."""
     run = RECIPES["i3d"]
     videos, labels, _ = map(np.array, generate(run.condition, 0, np.arange(run.loop.batch)))
@@ -49,7 +44,7 @@ def i3d() -> None:
     report("I3D training step", times["ours"], times["theirs"], "PyTorch")
 
 
-def tvl1() -> None:
+def tvl1(_: Path) -> None:
     """Per pair of frames, on sparse and on cluttered videos."""
     peer = cv2.optflow.DualTVL1OpticalFlow_create()
     for condition in (Condition(33, 1), Condition(33, 15)):
@@ -63,14 +58,15 @@ def tvl1() -> None:
         report(f"TV-L1 with {condition.distractors} distractors", ours, theirs, "OpenCV")
 
 
-def main(_: list[str]) -> None:
-    """Prints the figures."""
-    use_compilation_cache()
-    print(f"JAX on {device_name()}, PyTorch on {DEVICE}")
-    for part in PARTS.value:
-        {"generator": generator, "i3d": i3d, "flow": tvl1}[part]()
-
-
-if __name__ == "__main__":
-    reuse_freed_memory()
-    app.run(main)
+@torch.inference_mode()
+def predict(folder: Path) -> None:
+    """Per video of 64 frames, files to files with start-up, against a forward pass of I3D."""
+    model, batch = peer_i3d.I3D().eval().to(DEVICE), torch.rand(32, 3, 64, 32, 32, device=DEVICE)
+    theirs = race({"theirs": lambda: model(batch)}, 2)["theirs"] / len(batch)
+    for count in (100, 5000):
+        videos = folder / f"{count}.npz"
+        condition = "--frames=64", "--distractors=15", f"--count={count}", "--seed=7"
+        clip.run("pathtracker_jax", "generate", *condition, "--out", videos)
+        command = "predict", videos, "--out", folder / "answers.csv", "--overwrite"
+        ours = min(clip.run("pathtracker_jax", *command).seconds for _ in range(2))
+        report(f"pathtracker predict, {count} videos", ours / count, theirs, "PyTorch I3D")

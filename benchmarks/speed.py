@@ -1,0 +1,52 @@
+"""Times everything that a user can call, beside its peer.
+
+Needs torch, torchvision and transformers, and opencv-contrib-python-headless for TV-L1.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+import challenge
+import jax
+import kernels
+import tracking
+import training
+from absl import app, flags
+from timing import DEVICE
+
+from dmp_jax.cli.dispatch import reuse_freed_memory
+from dmp_jax.runtime import device_name, product_dtype
+
+PARTS = {
+    "kernels": kernels.kernels,
+    "headline": tracking.headline,
+    "inputs": tracking.inputs,
+    "starts": tracking.starts,
+    "evaluation": tracking.evaluation,
+    "training": training.training,
+    "generator": challenge.generator,
+    "i3d": challenge.i3d,
+    "flow": challenge.tvl1,
+    "predict": challenge.predict,
+}
+CHOSEN = flags.DEFINE_list("parts", list(PARTS), "What to time.")
+flags.register_validator("parts", lambda x: {*x} <= {*PARTS}, f"choose from {', '.join(PARTS)}")
+
+
+def main(_: list[str]) -> None:
+    """Prints the figures. Each part gets a folder to work in."""
+    print(f"JAX on {device_name()} in {product_dtype('auto')}, PyTorch on {DEVICE}")
+    with tempfile.TemporaryDirectory() as scratch:
+        # The commands that we start share this cache, so each shape is compiled once.
+        cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{scratch}/xla")
+        jax.config.update("jax_compilation_cache_dir", cache)
+        for part in CHOSEN.value:
+            print(f"\n# {part}", flush=True)
+            Path(scratch, part).mkdir()
+            PARTS[part](Path(scratch, part))
+
+
+if __name__ == "__main__":
+    reuse_freed_memory()
+    app.run(main)
