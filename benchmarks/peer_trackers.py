@@ -41,7 +41,7 @@ def dense_recipe(height: int, objects: int = 0, points: int = 0) -> float:
 
 @torch.inference_mode()
 def sam2(frames: list[np.ndarray], mask: np.ndarray) -> float:
-    """Seconds a frame for SAM 2.1 tiny: its best after the first seven of `frames`."""
+    """Seconds a frame for SAM 2.1 tiny: its best from the eighth of `frames`."""
     dtype = torch.bfloat16 if DEVICE == "cuda" else torch.float32
     model = Sam2VideoModel.from_pretrained(SAM).to(DEVICE, dtype)
     processor = Sam2VideoProcessor.from_pretrained(SAM)

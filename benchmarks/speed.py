@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 import challenge
+import hot_spots
 import jax
-import kernels
 import tracking
 import training
+import transformers
 from absl import app, flags
 from timing import DEVICE
 
@@ -19,7 +20,7 @@ from dmp_jax.cli.dispatch import reuse_freed_memory
 from dmp_jax.runtime import device_name, product_dtype
 
 PARTS = {
-    "kernels": kernels.kernels,
+    "kernels": hot_spots.kernels,
     "headline": tracking.headline,
     "inputs": tracking.inputs,
     "starts": tracking.starts,
@@ -36,6 +37,8 @@ flags.register_validator("parts", lambda x: {*x} <= {*PARTS}, f"choose from {', 
 
 def main(_: list[str]) -> None:
     """Prints the figures. Each part gets a folder to work in."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     print(f"JAX on {device_name()} in {product_dtype('auto')}, PyTorch on {DEVICE}")
     with tempfile.TemporaryDirectory() as scratch:
         # The commands that we start share this cache, so each shape is compiled once.

@@ -35,7 +35,7 @@ def headline(folder: Path) -> None:
     for length in (frames // 2, frames):
         report(f"fast, {length} frames", per_frame("fast", 1, length), dense_recipe(480, 1), DENSE)
     for objects in (1, 5):
-        theirs = sam2(list(itertools.islice(read_frames(video), 9)), clip.sectors(mask, objects))
+        theirs = sam2(list(itertools.islice(read_frames(video), 8)), clip.sectors(mask, objects))
         report(f"accurate, {objects} objects", per_frame("accurate", objects), theirs, "SAM 2.1")
 
 

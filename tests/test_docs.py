@@ -10,7 +10,7 @@ def test_the_python_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("demo", "--frames", 4)[0] == 0
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
+    assert len(examples) == 3
     for example in examples:
         exec(example, {})
 
