@@ -21,7 +21,6 @@ class Cost(NamedTuple):
     """Of a command, start-up included."""
 
     seconds: float
-    cpu_seconds: float
     mebibytes: float
 
 
@@ -53,8 +52,7 @@ def run(package: str, *words: object, **environment: str) -> Cost:
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, command)
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - begin, cpu, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - begin, usage.ru_maxrss / 1024)
 
 
 def track(video: Path, prompt: np.ndarray, *flags: str, **environment: str) -> Cost:

@@ -52,10 +52,8 @@ def object_in_box(
     inside = filled(box, frame.shape).view(np.uint8)
 
     zoomed = (_CELLS * loaded.config.stride,) * 2
-    rgb, bounds = (
-        scaling.resize_frame(frame[crop], zoomed),
-        scaling.resize_mask(inside[crop], zoomed),
-    )
+    rgb = jnp.asarray(scaling.resize_frame(frame[crop], zoomed))
+    bounds = scaling.resize_mask(inside[crop], zoomed)
     found = np.asarray(_walk(model.features(loaded, rgb), rgb, bounds > 0), np.uint8)
     found = scaling.resize_mask(found, inside[crop].shape) & inside[crop]
     if found.any():  # A box of a few pixels may have no finer answer than itself.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -43,7 +44,7 @@ def read(path: Path, layout: Callable[[Header], T]) -> tuple[Header, T]:
         if x.dtype == like.dtype:
             return x
         # Features are kept in the type of the products, which depends on the hardware.
-        return np.asarray(pack(unpack(jax.device_put(x)), unpack(np.empty(0, like.dtype)).dtype))
+        return np.asarray(pack(unpack(jax.device_put(x)), unpack(jnp.empty(0, like.dtype)).dtype))
 
     try:
         with safetensors.safe_open(path, "numpy") as file:

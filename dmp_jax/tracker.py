@@ -151,8 +151,8 @@ class Tracker:
         names = [x.item() if isinstance(x, np.generic) else x for x in self._points.ids]
         if not all(isinstance(name, str | int) for name in names):
             raise InputError("only points whose ids are strings or integers can be saved")
-        header = {"settings": self._settings(), "size": self._size, "frame": int(self.frame)}
-        header |= {"objects": self._objects.ids, "points": names}
+        header: snapshot.Header = {"settings": self._settings(), "size": self._size}
+        header |= {"frame": int(self.frame), "objects": self._objects.ids, "points": names}
         arrays = {"grey": self._grey, "objects": self._objects.state, "points": self._points.tracks}
         snapshot.write(Path(path), header, arrays)
 

@@ -77,11 +77,11 @@ def _scaled_to(x: Float[Array, "h w L"], like: Float[Array, "h w L"]) -> Float[A
 
 def forecast(motion: Motion) -> Motion:
     """One frame later."""
-    onward = np.float32([[1, 1], [0, 0.98]])  # The drag bounds how far a lost object coasts.
+    onward = jnp.array([[1, 1], [0, 0.98]])  # The drag bounds how far a lost object coasts.
     doubt = jnp.einsum("ij,kjl,ml->kim", onward, motion.doubt, onward, precision="highest")
     return motion._replace(
-        course=product("ij,kjd->kid", jnp.asarray(onward), motion.course, jnp.float32),
-        doubt=doubt + _ACCELERATION**2 * np.float32([[0.25, 0.5], [0.5, 1]]),
+        course=product("ij,kjd->kid", onward, motion.course, jnp.float32),
+        doubt=doubt + _ACCELERATION**2 * jnp.array([[0.25, 0.5], [0.5, 1]]),
     )
 
 

@@ -53,7 +53,7 @@ def _pictures(
             count += len(pictures)
             yield from pictures
     else:
-        if not indexed or reached > promised - max(3 / rate, _SLACK):
+        if not indexed or reached > promised - max(3 / float(rate), _SLACK):
             return
     raise InputError(f"{path} is truncated: it breaks off after {count} frames")
 

@@ -10,7 +10,6 @@ from pathtracker_jax.experiments import published
 from pathtracker_jax.experiments.config import Run
 
 TRACKERS = "trackers"  # Our own table, which sets every kind of observer side by side.
-OBSERVERS = ("i3d", "markers", "ends", "dmp", "motion")
 
 
 class Job(NamedTuple):
