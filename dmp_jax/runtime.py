@@ -12,6 +12,8 @@ def use_compilation_cache() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         compilation_cache.set_cache_dir(str(Path(home, "dmp-jax", "xla")))
+        # JAX keeps only what took a second, but a start adds up several shorter compilations.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
         compilation_cache.reset_cache()  # JAX may have settled on having none.
 
 

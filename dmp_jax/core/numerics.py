@@ -11,6 +11,8 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
 
     bfloat16 in and float32 out is the fast form on CPU as well as on accelerators. float32 operands
     are multiplied at full precision, which a TPU or GPU does only when asked.
+
+    Do not transpose the result: XLA folds that into a form that has no bfloat16 kernel on CPU.
     """
     precision = "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
     a, b = a.astype(dtype), b.astype(dtype)

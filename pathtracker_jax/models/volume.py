@@ -61,7 +61,7 @@ def _framewise_gradients(stride: int, dtype: str, kept: tuple, dy: Video) -> tup
         patches, dy = video
         for axis in (2, 1):
             patches = jnp.concatenate(_taps(patches, axis, len(kernel), stride), -1)
-        return total + product("thwo,thwi->oi", dy, patches, dtype).T.reshape(total.shape), None
+        return total + product("thwi,thwo->io", patches, dy, dtype).reshape(total.shape), None
 
     _, back = jax.vjp(lambda x: _framewise.fun(x, kernel, stride, dtype), x)
     return back(dy)[0], jax.lax.scan(add, jnp.zeros_like(kernel), (x, dy))[0]

@@ -50,7 +50,7 @@ def test_a_box_prompt_beats_a_filled_rectangle(cli, job):
         float(cli(*job, *SMALL_FLAGS, "--overwrite", f"--prompt={kind}")[1].split()[1])
         for kind in ("box", "rectangle")
     )
-    assert box > rectangle + 0.1
+    assert 1 - box < (1 - rectangle) / 2
 
 
 def test_sparse_truth_and_an_object_never_predicted(cli, job, tmp_path):

@@ -107,7 +107,8 @@ def test_the_network_has_the_published_size():
         (3, (2, 1, 1)),
     ],
 )
-def test_convolutions_and_their_gradients_equal_the_direct_ones(size, clip, monkeypatch):
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_convolutions_and_their_gradients_equal_the_direct_ones(size, clip, dtype, monkeypatch):
     monkeypatch.setattr(volume, "_WIDE", 9 if clip[0] == 3 else 99)
     rng = np.random.default_rng(0)
     x, kernel = (rng.normal(size=s).astype("f4") for s in ((2, *clip, 3), (size,) * 3 + (3, 4)))
@@ -117,10 +118,9 @@ def test_convolutions_and_their_gradients_equal_the_direct_ones(size, clip, monk
         return jax.tree.leaves(jax.jit(loss)(x, kernel))
 
     direct = partial(volume._direct, stride=1 + (size == 7), dtype="float32")
-    for ours, theirs in zip(
-        run(partial(volume.convolve, dtype="float32")), run(direct), strict=True
-    ):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    for ours, theirs in zip(run(partial(volume.convolve, dtype=dtype)), run(direct), strict=True):
+        tolerance = 1e-4 if dtype == "float32" else 0.02 * max(abs(theirs).max(), ours.ndim == 0)
+        np.testing.assert_allclose(ours, theirs, atol=tolerance)
 
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (2, 2)])
