@@ -9,6 +9,8 @@ import numpy as np
 
 Batch = dict[str, Any]
 
+_END = 2**53  # grain's own length for an endless dataset overflows in batches of one.
+
 
 def batches(
     source: Any,
@@ -25,5 +27,5 @@ def batches(
     """
     hosts = jax.process_count()
     examples = grain.MapDataset.source(source).seed(seed).shuffle().repeat().random_map(sample)
-    ours = examples[step * size + jax.process_index() :: hosts].batch(size // hosts)
+    ours = examples[step * size + jax.process_index() : _END : hosts].batch(size // hosts)
     return iter(ours.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads)))

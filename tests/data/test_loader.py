@@ -54,3 +54,8 @@ def test_samples_are_evenly_spaced_and_count_only_with_a_hidden_channel(channels
         assert sample["weight"] == (not sample["gains"][:, sample["hidden"]].any())
     assert {int(sample["hidden"]) for sample in samples} == set(range(1, 1 + len(channels)))
     assert {float(sample["weight"]) for sample in samples} == {0, 1}
+
+
+def test_a_host_may_get_a_single_example():
+    batches = loader.batches([{"x": 7}], lambda example, _: example, 1, 0, 3)
+    assert next(batches)["x"].tolist() == [7]
