@@ -13,7 +13,7 @@ import jax
 import tracking
 import training
 import transformers
-from absl import app, flags
+from absl import app, flags, logging
 from timing import DEVICE
 
 from dmp_jax.cli.dispatch import reuse_freed_memory
@@ -37,6 +37,7 @@ flags.register_validator("parts", lambda x: {*x} <= {*PARTS}, f"choose from {', 
 
 def main(_: list[str]) -> None:
     """Prints the figures. Each part gets a folder to work in."""
+    logging.set_verbosity(logging.WARNING)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     print(f"JAX on {device_name()} in {product_dtype('auto')}, PyTorch on {DEVICE}")
