@@ -40,7 +40,7 @@ def i3d(_: Path) -> None:
         adam.step()
 
     ours = our_step(AnswerTask(run), run.loop, {"videos": videos, "labels": labels})
-    times = race({"ours": ours, "theirs": theirs}, 2)
+    times = race({"ours": ours, "theirs": theirs})
     report("I3D training step", times["ours"], times["theirs"], "PyTorch")
 
 

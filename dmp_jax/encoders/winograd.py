@@ -89,8 +89,9 @@ def _gradients(dtype: DTypeLike, kept: tuple, dy: Array) -> tuple[Array, Array]:
     """Both gradients in Winograd form. Autodiff would scatter, and multiply in float32."""
     tiles, kernel = kept
     dx, _ = _forward(dy, kernel[::-1, ::-1].swapaxes(2, 3), dtype)
-    spread = _flat(_sandwich(_transposed(_OUTPUT), _phases(dy, 2, 0)), dtype)
-    taps = _sandwich(_transposed(_KERNEL), _products("ti,to->io", tiles, spread, dtype))
+    # Summing over the leading axis has no bfloat16 kernel, and transposing costs what it saves.
+    spread = _flat(_sandwich(_transposed(_OUTPUT), _phases(dy, 2, 0)), jnp.float32)
+    taps = _sandwich(_transposed(_KERNEL), _products("ti,to->io", tiles, spread, jnp.float32))
     return dx, jnp.stack([jnp.stack(row) for row in taps])
 
 
