@@ -28,7 +28,7 @@ setup(
     },
     install_requires=[
         "absl-py>=2.1",
-        "av>=15",
+        "av>=15,<20",  # Its major releases change the interface.
         "filelock",
         "flax>=0.12",
         "fsspec",

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -15,6 +16,8 @@ from dmp_jax.errors import InputError
 from dmp_jax.io.frames import Frame
 
 _SLACK = 0.25  # Seconds by which a whole file may fall short of its header.
+# PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 
 @contextlib.contextmanager
@@ -22,7 +25,7 @@ def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, a
     # An absolute path cannot be taken for a URL, and a playlist may name local files only.
     options = {"protocol_whitelist": "file"}
     try:
-        with av.open(str(path.resolve()), options=options, metadata_errors="ignore") as container:
+        with av.open(str(path.resolve()), options=options, **_ANY_TAGS) as container:
             if not container.streams.video:
                 raise InputError(f"{path} has no video stream")
             yield container, container.streams.video[0]
@@ -30,11 +33,15 @@ def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, a
         raise InputError(f"{path} is not a readable video: {error.strerror}") from error
 
 
+def _fraction(rational: Any) -> Fraction:
+    return Fraction(rational.numerator, rational.denominator)
+
+
 def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, int | None]:
     """The frame rate, the unit of time and, if the header has it, the number of frames."""
     with _picture_stream(path) as (_, stream):
-        rate = stream.average_rate or stream.guessed_rate or usual_rate
-        return rate, stream.time_base or 1 / rate, stream.frames or None
+        rate = _fraction(stream.average_rate or stream.guessed_rate or usual_rate)
+        return rate, _fraction(stream.time_base or 1 / rate), stream.frames or None
 
 
 def _pictures(
@@ -63,7 +70,7 @@ def decode(
 ) -> Iterator[Frame]:
     """Frames `start` to `end`, turned as a player would turn them."""
     with _picture_stream(path) as (container, stream):
-        aspect = stream.sample_aspect_ratio or Fraction(1)
+        aspect = _fraction(stream.sample_aspect_ratio or 1)
         pictures = enumerate(_pictures(path, container, stream, rate))
         for number, picture in itertools.islice(pictures, start, end):
             time = number / rate if picture.pts is None else picture.pts * tick
@@ -80,9 +87,9 @@ class VideoWriter:
         # Without B-frames, the file's duration stays right when frames come at uneven times.
         options = {"preset": "superfast", "crf": "21", "bf": "0"}
         self._stream = self._container.add_stream("libx264", rate.limit_denominator(65535), options)
-        # Players want 4:2:0, which needs even sides.
-        self._stream.height, self._stream.width = (n + n % 2 for n in first.rgb.shape[:2])
         codec = self._stream.codec_context
+        # Players want 4:2:0, which needs even sides.
+        codec.height, codec.width = (n + n % 2 for n in first.rgb.shape[:2])
         codec.pix_fmt, codec.time_base, codec.sample_aspect_ratio = "yuv420p", tick, first.aspect
         codec.colorspace, codec.color_range = 6, 1  # BT.601, limited range: what OpenCV gives.
         self._origin, self._tick, self._last = first.time, tick, -1

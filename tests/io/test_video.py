@@ -49,7 +49,8 @@ def test_uneven_times_odd_sizes_and_colours_survive_writing(tmp_path):
     assert abs(back[3].rgb[:71, :99].astype(int) - frames[3]).mean() < 6
     assert [f.name for f in open_video(path).frames(2, 4)] == ["00002", "00003"]
     with av.open(str(path)) as file:
-        assert (file.streams[0].codec.name, file.streams[0].format.name) == ("h264", "yuv420p")
+        codec = file.streams[0].codec_context
+        assert (codec.name, codec.format.name) == ("h264", "yuv420p")
 
 
 def test_awkward_files_read_as_opencv_shows_them_and_keep_their_timing(shared, tmp_path):
@@ -74,7 +75,8 @@ def test_awkward_files_read_as_opencv_shows_them_and_keep_their_timing(shared, t
 @pytest.mark.parametrize("suffix", ["mkv", "avi", "mp4"])
 def test_a_truncated_file_does_not_pass_for_a_short_one(suffix, tmp_path):
     path = tmp_path / f"clip.{suffix}"
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as file:
+    options = {"movflags": "faststart"} if suffix == "mp4" else {}
+    with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream("mpeg4", 10, width=256, height=144)
         for frame in scene(20)[0]:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
@@ -100,3 +102,11 @@ def test_the_threads_keep_order_stay_bounded_and_pass_errors_on():
         for x in (1, 2, 3, 0):
             submit(x)
     assert written == [6, 3, 2]
+
+
+def test_tags_need_not_be_utf_8(tmp_path):
+    path = write_video(tmp_path / "clip.mp4", scene(2)[0])
+    latin = path.read_bytes().replace(b"VideoHandler", "VidéoHandler".encode("latin-1"))
+    assert latin != path.read_bytes()
+    path.write_bytes(latin)
+    assert len(list(read_frames(path))) == 2
