@@ -52,7 +52,7 @@ def render(
         paths = ((0.18 + 0.62 * t, 0.72 - 0.08 * np.sin(7 * t)), (0.84 - 0.12 * t, 0.24 + 0.1 * t))
         for number, (sprite, (across, down)) in enumerate(zip(sprites, paths, strict=True), 1):
             motion = cv2.getRotationMatrix2D((side / 2, side / 2), (-120, 70)[number - 1] * t, 1)
-            motion[:, 2] += across * width - side / 2, down * height - side / 2
+            motion[:, 2] += np.array([across * width, down * height]) - side / 2
             layer = cv2.warpAffine(sprite, motion, (width, height))
             image += layer[..., 3:] * (layer[..., :3] - image)
             mask[layer[..., 3] > 0.5] = number

@@ -147,7 +147,7 @@ def _coarse_to_fine(pairs: Float[Array, "2 H W N"]) -> Float[Array, "H W N 2"]:
             pyramid.append([_resize(x, (height, width), _SCALE_STEP) for x in pyramid[-1]])
     flow = (jnp.zeros_like(pyramid[-1][0]),) * 2
     for first, second in reversed(pyramid):
-        x, y = (_resize(u, first.shape[:2]) / _SCALE_STEP for u in flow)
+        x, y = (_resize(u, (len(first), first.shape[1])) / _SCALE_STEP for u in flow)
         flow = _solve(first, second, (x, y))
     return jnp.stack(flow, -1)
 

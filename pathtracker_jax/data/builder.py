@@ -68,7 +68,8 @@ class Pathtracker(RecordBuilder):
         batches = stream(self.builder_config.condition, 0, split, SIZES[split])
         videos = (video for batch in batches for video in zip(*batch, strict=True))
         for number, (video, label, paths) in enumerate(videos):
-            example = {"video": video, "label": label, "trajectories": paths.astype(np.uint8)}
+            example: dict[str, Any] = {"video": video, "label": label}
+            example["trajectories"] = paths.astype(np.uint8)
             if self.builder_config.inputs == "flow":
                 example["flow"] = np.asarray(flow.encode(video[None])[0], np.float16)
             yield number, example
