@@ -51,7 +51,8 @@ def render(
         mask = np.zeros((height, width), np.uint8)
         paths = ((0.18 + 0.62 * t, 0.72 - 0.08 * np.sin(7 * t)), (0.84 - 0.12 * t, 0.24 + 0.1 * t))
         for number, (sprite, (across, down)) in enumerate(zip(sprites, paths, strict=True), 1):
-            motion = cv2.getRotationMatrix2D((side / 2, side / 2), (-120, 70)[number - 1] * t, 1)
+            turn = cv2.getRotationMatrix2D((side / 2, side / 2), (-120, 70)[number - 1] * t, 1)
+            motion = turn.astype(np.float64)
             motion[:, 2] += np.array([across * width, down * height]) - side / 2
             layer = cv2.warpAffine(sprite, motion, (width, height))
             image += layer[..., 3:] * (layer[..., :3] - image)
