@@ -32,7 +32,8 @@ def authors(key: Array, frames: int, speed: int) -> Float[Array, "T 2"]:
     headings = jnp.radians(jax.lax.scan(turn, jnp.float32(0), turns)[1])
     corners = jnp.cumsum(jnp.stack([jnp.cos(headings), jnp.sin(headings)], -1), axis=0)
     corners = jnp.pad(corners, ((1, 0), (0, 0)))
-    corners = EXTENT * (corners - corners.min(0)) / jnp.ptp(corners, axis=0)
+    # The excess puts the farthest corner on the last pixel, however the division is rounded.
+    corners = (EXTENT + 1e-5) * (corners - corners.min(0)) / jnp.ptp(corners, axis=0)
 
     points = start + speed * jnp.arange(frames)
     points = jnp.where(backwards, CURVE_POINTS - 1 - points, points)
