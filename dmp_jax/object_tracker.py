@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, UInt8
 from dmp_jax import model, scaling
 from dmp_jax.config import check_limits
 from dmp_jax.core.propagation import State, with_room
+from dmp_jax.io.masks import ids_in
 
 _propagate_in_place = jax.jit(model.propagate, donate_argnames="state")
 
@@ -33,9 +34,8 @@ class ObjectTracker:
     ) -> tuple[UInt8[np.ndarray, "H W"], dict[int, float]]:
         """The next frame's ids and their confidences. `rgb` is the frame as it is tracked."""
         working = (rgb.shape[0], rgb.shape[1])
-        prompt, drawn = np.zeros(working, np.uint8), []
+        prompt, drawn = np.zeros(working, np.uint8), ids_in(mask)
         if mask is not None:
-            drawn = np.unique(mask[mask > 0]).tolist()
             prompt = scaling.resize_mask(self._admit(drawn, working).take(mask), working)
         self.state, output = _propagate_in_place(
             self._model.config, self.state, features, rgb, prompt

@@ -16,7 +16,7 @@ from dmp_jax.box_prompt import object_in_box
 from dmp_jax.config import Config, check_limits
 from dmp_jax.errors import InputError, size_of
 from dmp_jax.io.boxes import checked_boxes, stacked
-from dmp_jax.io.masks import checked_mask
+from dmp_jax.io.masks import checked_mask, ids_in
 from dmp_jax.io.points import checked_points
 from dmp_jax.object_tracker import ObjectTracker, room_for
 from dmp_jax.point_tracker import PointTracker
@@ -103,8 +103,7 @@ class Tracker:
         placed = {} if points is None else checked_points(points, size, self._points.ids)
         mask = None if mask is None else checked_mask(mask, size)
         if boxes is not None:
-            drawn = () if mask is None else np.unique(mask[mask > 0]).tolist()
-            boxes = checked_boxes(boxes, size, {*self.ids, *drawn})
+            boxes = checked_boxes(boxes, size, {*self.ids, *ids_in(mask)})
             found = stacked(boxes, lambda box: object_in_box(self.model, np.asarray(frame), box))
             mask = found if mask is None else np.where(mask > 0, mask, found)
         has_objects = bool(mask is not None or self.ids)

@@ -13,7 +13,7 @@ from dmp_jax.evaluation import benchmark
 from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
 from dmp_jax.io import layouts
 from dmp_jax.io.boxes import box_around, filled, stacked
-from dmp_jax.io.masks import VOID, read_ids
+from dmp_jax.io.masks import VOID, ids_in, read_ids
 from dmp_jax.io.prompts import Prompts
 from dmp_jax.io.tables import as_text, write_table
 from dmp_jax.io.video import Video, open_video
@@ -59,7 +59,7 @@ class Sequence:
         mask = self.first_mask()
         if kind == "mask":
             return Prompts({0: mask})
-        boxes = {int(i): box_around(mask == i) for i in np.unique(mask[mask > 0])}
+        boxes = {i: box_around(mask == i) for i in ids_in(mask)}
         if kind == "box":
             return Prompts(boxes={0: boxes})
         return Prompts({0: stacked(boxes, lambda box: filled(box, mask.shape))})

@@ -31,6 +31,11 @@ def write_mask(path: Path, mask: UInt8[np.ndarray, "H W"]) -> None:
     image.save(path, "PNG", compress_level=1)
 
 
+def ids_in(mask: UInt8[np.ndarray, "H W"] | None) -> list[int]:
+    """The objects that a mask holds, in order."""
+    return [] if mask is None else np.unique(mask[mask > 0]).tolist()
+
+
 def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "H W"]:
     """`mask` as uint8, if it marks at least one object in a frame of `size`."""
     mask = np.asarray(mask)

@@ -12,7 +12,7 @@ from dmp_jax.config import check_limits
 from dmp_jax.errors import InputError
 from dmp_jax.io.boxes import Boxes, checked_boxes, parse_box
 from dmp_jax.io.frames import list_images
-from dmp_jax.io.masks import checked_mask, read_mask
+from dmp_jax.io.masks import checked_mask, ids_in, read_mask
 from dmp_jax.io.points import Points, checked_points, read_points
 from dmp_jax.io.video import Video
 
@@ -95,7 +95,7 @@ def read_prompts(
     names: set[Hashable] = set()
     for number in prompts.frames:
         drawn, placed, _ = prompts.at(number, size)
-        objects |= set() if drawn is None else set(np.unique(drawn[drawn > 0]))
+        objects |= set(ids_in(drawn))
         names |= set(checked_points(placed, size, names) if placed else ())
     check_limits(size, len(objects))
     if boxes and frame in span:
