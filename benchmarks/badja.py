@@ -13,7 +13,7 @@ from absl import app, flags
 
 from dmp_jax import PRESETS, Tracker
 from dmp_jax.evaluation import davis, jhmdb
-from dmp_jax.io.video import Video
+from dmp_jax.media.video import Video
 
 ROOT = flags.DEFINE_string("root", None, "DAVIS at 480p.", required=True)
 SPLIT = flags.DEFINE_string("split", "val", "The sequences to look among.")

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmp_jax import demo
-from dmp_jax.io.container import VideoWriter
-from dmp_jax.io.frames import Frame
-from dmp_jax.io.masks import write_mask
+from dmp_jax.data import demo
+from dmp_jax.media.container import VideoWriter
+from dmp_jax.media.frames import Frame
+from dmp_jax.media.indexed import write_mask
 
 
 class Cost(NamedTuple):

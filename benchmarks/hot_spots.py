@@ -12,9 +12,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import AutoModel
 
 from dmp_jax import Config, load_model
+from dmp_jax.common.numerics import pack, product, unit
 from dmp_jax.core.affinity import References, readout
-from dmp_jax.core.numerics import pack, product, unit
-from dmp_jax.model import features
+from dmp_jax.tracking.model import features
 
 SLOTS, GRID, CHANNELS, RADIUS = 8, (60, 107), 256, 12
 SIDE = 8192 if DEVICE == "cuda" else 2048

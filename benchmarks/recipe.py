@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from dmp_jax import Tracker
 from dmp_jax.evaluation import davis
-from dmp_jax.io.masks import write_mask
+from dmp_jax.media.indexed import write_mask
 
 ROOT = flags.DEFINE_string("root", None, "The dataset.", required=True)
 SPLIT = flags.DEFINE_string("split", "val", "Its sequences.")

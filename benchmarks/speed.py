@@ -17,7 +17,7 @@ from absl import app, flags, logging
 from timing import DEVICE
 
 from dmp_jax.cli.dispatch import reuse_freed_memory
-from dmp_jax.runtime import device_name, product_dtype
+from dmp_jax.common.devices import device_name, product_dtype
 
 PARTS = {
     "kernels": hot_spots.kernels,

@@ -12,9 +12,10 @@ from peer_trackers import dense_recipe, sam2
 from PIL import Image
 from timing import report
 
-from dmp_jax import PRESETS, Tracker, demo, read_frames
+from dmp_jax import PRESETS, Tracker, read_frames
+from dmp_jax.data import demo
 from dmp_jax.evaluation import davis
-from dmp_jax.io.masks import write_mask
+from dmp_jax.media.indexed import write_mask
 
 LONG = flags.DEFINE_integer("long", 200, "Frames in the clip of the headline figures.")
 SHORT = flags.DEFINE_integer("short", 20, "Frames in the clips of the other figures.", 6)

@@ -12,10 +12,10 @@ from absl import flags
 from timing import DEVICE, our_step, race, report
 
 from dmp_jax import read_frames
+from dmp_jax.common.devices import product_dtype
+from dmp_jax.common.store import Store
 from dmp_jax.core.colour import to_lab
 from dmp_jax.data import catalogue, clips, loader
-from dmp_jax.io.store import Store
-from dmp_jax.runtime import product_dtype
 from dmp_jax.training.config import LoopConfig, TaskConfig
 from dmp_jax.training.task import ReconstructionTask
 

@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dmp_jax.config import PRESETS, Config
-from dmp_jax.errors import InputError
+from dmp_jax.common.config import PRESETS, Config
+from dmp_jax.common.errors import InputError
 
 if TYPE_CHECKING:
-    from dmp_jax.io.masks import read_mask
-    from dmp_jax.io.video import read_frames
-    from dmp_jax.model import Model, Output, State, init, load_model, step
-    from dmp_jax.result import Result
-    from dmp_jax.tracker import Tracker
+    from dmp_jax.media.video import read_frames
+    from dmp_jax.prompts.masks import read_mask
+    from dmp_jax.tracking.model import Model, Output, State, init, load_model, step
+    from dmp_jax.tracking.result import Result
+    from dmp_jax.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,11 +32,11 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without JAX.
 _HOMES = {
-    "io.masks": ("read_mask",),
-    "io.video": ("read_frames",),
-    "model": ("Model", "Output", "State", "init", "load_model", "step"),
-    "result": ("Result",),
-    "tracker": ("Tracker",),
+    "prompts.masks": ("read_mask",),
+    "media.video": ("read_frames",),
+    "tracking.model": ("Model", "Output", "State", "init", "load_model", "step"),
+    "tracking.result": ("Result",),
+    "tracking.tracker": ("Tracker",),
 }
 
 

@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 
 _RUNTIMES = {"v6e": "v2-alpha-tpuv6e", "v5p": "v2-alpha-tpuv5", "v5litepod": "v2-alpha-tpuv5-lite"}
 _OLDER_RUNTIME = "tpu-ubuntu2204-base"

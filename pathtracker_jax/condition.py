@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from dmp_jax.errors import InputError
-from dmp_jax.settings import check, setting
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.settings import check, setting
 
 SIZE = 32
 MAX_FRAMES = 4096

@@ -5,8 +5,8 @@ import jax
 import pytest
 
 from dmp_jax.cli.main import main
+from dmp_jax.common.errors import InputError
 from dmp_jax.encoders import published
-from dmp_jax.errors import InputError
 from tests import support
 
 jax.config.update("jax_num_cpu_devices", 2)

@@ -11,9 +11,9 @@ import safetensors.numpy
 from fsspec.spec import AbstractFileSystem
 from PIL import Image
 
-from dmp_jax import demo
-from dmp_jax.io.container import VideoWriter
-from dmp_jax.io.frames import Frame
+from dmp_jax.data import demo
+from dmp_jax.media.container import VideoWriter
+from dmp_jax.media.frames import Frame
 
 # Tracks the demo scene at 144x256, its own size, so that all tests share one compilation.
 SMALL = {"short_side": 144}

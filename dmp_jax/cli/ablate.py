@@ -7,7 +7,7 @@ from absl import flags
 
 from dmp_jax.cli import options
 from dmp_jax.cli.dispatch import Command, require
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -22,19 +22,19 @@ def _define(values: flags.FlagValues) -> None:
 def _run(values: flags.FlagValues) -> None:
     require(values, "root", "out", "studies")
 
+    from dmp_jax.common import staging
     from dmp_jax.evaluation import ablation, davis
-    from dmp_jax.io import outputs
 
     studies = list(dict.fromkeys(values.studies))
     if not studies or not set(studies) <= set(ablation.STUDIES):
         raise InputError(f"--studies takes some of {', '.join(ablation.STUDIES)}")
     root, out, names = Path(values.root), Path(values.out), [*ablation.NAMES, "config.json"]
     sequences = davis.open_split(root, values.split)
-    outputs.check_free(out, names, values.overwrite, [root], resumes=True)
+    staging.check_free(out, names, values.overwrite, [root], resumes=True)
     tracker = options.make_tracker(values)
     config = {"root": str(root.resolve()), "split": values.split, "studies": studies}
     config |= options.record(values, tracker)
-    with outputs.staged(out, names, values.overwrite, config) as folder:
+    with staging.staged(out, names, values.overwrite, config) as folder:
         options.announce(values)
         table = ablation.ablate(tracker, sequences, studies, folder)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

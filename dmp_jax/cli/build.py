@@ -14,8 +14,8 @@ def _define(values: flags.FlagValues) -> None:
 def _run(values: flags.FlagValues, name: str) -> None:
     require(values, "source")
 
+    from dmp_jax.common.store import Store
     from dmp_jax.data import catalogue
-    from dmp_jax.io.store import Store
 
     print(catalogue.describe(catalogue.build(name, Store(values.source), Store(values.data_dir))))
 

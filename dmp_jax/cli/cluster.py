@@ -5,7 +5,7 @@ import sys
 from absl import flags
 
 from dmp_jax.cli.dispatch import require
-from dmp_jax.errors import InputError, first_line
+from dmp_jax.common.errors import InputError, first_line
 
 STOPPED = 75  # EX_TEMPFAIL: the run saved and stopped early, and the same command resumes it.
 
@@ -26,7 +26,7 @@ def join(values: flags.FlagValues) -> None:
     """Connects to the other hosts, if there are any, and names the devices."""
     import jax
 
-    from dmp_jax import runtime
+    from dmp_jax.common import devices
 
     if values.coordinator:
         require(values, "processes", "process")
@@ -42,8 +42,8 @@ def join(values: flags.FlagValues) -> None:
             jax.distributed.initialize()
         except (ValueError, RuntimeError) as error:
             raise InputError(f"--distributed found no cluster: {first_line(error)}") from error
-    runtime.use_compilation_cache()
-    print(f"Training on {jax.device_count()} x {runtime.device_name()}.", file=sys.stderr)
+    devices.use_compilation_cache()
+    print(f"Training on {jax.device_count()} x {devices.device_name()}.", file=sys.stderr)
 
 
 def stopped(step: int, steps: int) -> int:

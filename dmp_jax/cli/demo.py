@@ -17,16 +17,17 @@ def _define(values: flags.FlagValues) -> None:
 def _run(values: flags.FlagValues) -> None:
     from PIL import Image
 
-    from dmp_jax import demo
+    from dmp_jax.common import staging
+    from dmp_jax.data import demo
     from dmp_jax.evaluation import davis
-    from dmp_jax.io import outputs, results
-    from dmp_jax.io.masks import write_mask
-    from dmp_jax.pipeline import track_video
+    from dmp_jax.export import writer
+    from dmp_jax.jobs.pipeline import track_video
+    from dmp_jax.media.indexed import write_mask
 
-    out, names = Path(values.out), ("demo_clip", *results.NAMES)
-    outputs.check_free(out, names, values.overwrite)
+    out, names = Path(values.out), ("demo_clip", *writer.NAMES)
+    staging.check_free(out, names, values.overwrite)
     tracker = options.make_tracker(values)
-    with outputs.staged(out, names, values.overwrite) as folder:
+    with staging.staged(out, names, values.overwrite) as folder:
         options.announce(values)
         frames, truth = folder / "demo_clip/frames", folder / "demo_clip/masks"
         frames.mkdir(parents=True)

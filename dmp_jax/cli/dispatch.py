@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from absl import flags
 
-from dmp_jax.errors import InputError, first_line
+from dmp_jax.common.errors import InputError, first_line
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ from absl import flags
 from dmp_jax import __version__
 from dmp_jax.cli import options
 from dmp_jax.cli.dispatch import Command, require
-from dmp_jax.config import Config
-from dmp_jax.errors import InputError
+from dmp_jax.common.config import Config
+from dmp_jax.common.errors import InputError
 
 if TYPE_CHECKING:
     from dmp_jax.evaluation.benchmark import Benchmark
@@ -43,9 +43,9 @@ def _open(name: str, root: Path, split: str, year: str | None, prompt: str) -> "
 
 
 def _run(values: flags.FlagValues, name: str) -> None:
+    from dmp_jax.common import staging
     from dmp_jax.evaluation.benchmark import SUBMISSION, track_all
     from dmp_jax.evaluation.davis import table_names
-    from dmp_jax.io import outputs
 
     if (name := name.replace("_", "-")) not in _SPLITS:
         raise InputError(f"unknown benchmark {name!r}: choose from {', '.join(_SPLITS)}")
@@ -59,13 +59,13 @@ def _run(values: flags.FlagValues, name: str) -> None:
     names = {*table_names(split), SUBMISSION, "config.json"}
     names |= {path.name for pattern in table_names("*") for path in out.glob(pattern)}
     names |= {x for x in ("masks", "points") if (out / x).resolve() != stored.resolve()}
-    outputs.check_free(out, names, values.overwrite, [root, stored], not values.predictions)
+    staging.check_free(out, names, values.overwrite, [root, stored], not values.predictions)
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
     tracker = None if values.predictions else options.make_tracker(values)
     config |= options.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
-    with outputs.staged(out, names, values.overwrite, config if tracker else None) as folder:
+    with staging.staged(out, names, values.overwrite, config if tracker else None) as folder:
         if tracker:
             options.announce(values)
             track_all(benchmark.jobs(), tracker, stored := folder / benchmark.folder)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from dmp_jax.config import PRESETS, Config
+from dmp_jax.common.config import PRESETS, Config
 
 if TYPE_CHECKING:
-    from dmp_jax.tracker import Tracker
+    from dmp_jax.tracking.tracker import Tracker
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -58,22 +58,22 @@ def define_tracker(values: flags.FlagValues, preset: str = "accurate") -> None:
 
 def make_tracker(values: flags.FlagValues) -> "Tracker":
     """The tracker that the flags describe."""
-    from dmp_jax.tracker import Tracker
+    from dmp_jax.tracking.tracker import Tracker
 
     return Tracker(values.preset, **read_settings(values, Config))
 
 
 def announce(values: flags.FlagValues) -> None:
     """Says which device does the work, since a GPU install may have fallen back to the CPU."""
-    from dmp_jax.runtime import device_name
+    from dmp_jax.common.devices import device_name
 
     print(f"Tracking with preset {values.preset} on {device_name()}.", file=sys.stderr)
 
 
 def record(values: flags.FlagValues, tracker: "Tracker") -> dict[str, Any]:
     """All that lies behind a result, for its `config.json`."""
-    from dmp_jax.runtime import device_name
-    from dmp_jax.weightfile import digest
+    from dmp_jax.common.devices import device_name
+    from dmp_jax.common.weightfile import digest
 
     return {
         "preset": values.preset,

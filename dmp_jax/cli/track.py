@@ -8,11 +8,11 @@ from absl import flags
 
 from dmp_jax.cli import options
 from dmp_jax.cli.dispatch import Command, require
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 
 if TYPE_CHECKING:
-    from dmp_jax.io.video import Video
-    from dmp_jax.tracker import Tracker
+    from dmp_jax.media.video import Video
+    from dmp_jax.tracking.tracker import Tracker
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -47,9 +47,10 @@ def _restored(values: flags.FlagValues, video: "Video") -> "Tracker":
 def _run(values: flags.FlagValues, source: str) -> None:
     from fractions import Fraction
 
-    from dmp_jax.io import outputs, results
-    from dmp_jax.io.prompts import read_prompts
-    from dmp_jax.io.video import open_video
+    from dmp_jax.common import staging
+    from dmp_jax.export import writer
+    from dmp_jax.media.video import open_video
+    from dmp_jax.prompts.timeline import read_prompts
 
     require(values, "out")
     if not (values.mask or values.box or values.resume) and (values.cutouts or not values.points):
@@ -57,7 +58,7 @@ def _run(values: flags.FlagValues, source: str) -> None:
         raise InputError(f"--mask or --box is required{other}")
     out = Path(values.out)
     inputs = [Path(path) for path in (source, values.mask, values.points, values.resume) if path]
-    outputs.check_free(out, results.NAMES, values.overwrite, inputs)
+    staging.check_free(out, writer.NAMES, values.overwrite, inputs)
     video = open_video(source, Fraction(values.fps).limit_denominator(1001))
     tracker = _restored(values, video) if values.resume else None
     start = tracker.frame if tracker else values.start
@@ -72,14 +73,14 @@ def _run(values: flags.FlagValues, source: str) -> None:
     if not (prompts.frames or tracker):
         raise InputError("no prompt lies between --start and --end")
 
-    from dmp_jax.pipeline import track_video
+    from dmp_jax.jobs.pipeline import track_video
 
     tracker = tracker or options.make_tracker(values)
-    with outputs.staged(out, results.NAMES, values.overwrite) as folder:
+    with staging.staged(out, writer.NAMES, values.overwrite) as folder:
         options.announce(values)
         count = track_video(tracker, video, prompts, folder, start, values.end, values.cutouts)
         if values.save_state:
-            tracker.save(folder / results.STATE)
+            tracker.save(folder / writer.STATE)
     print(f"Tracked {count} frames into {out}")
 
 

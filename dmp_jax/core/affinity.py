@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from dmp_jax.core.numerics import pack, product, unpack
+from dmp_jax.common.numerics import pack, product, unpack
 
 TILE = (4, 4)
 _SPREAD = 2.5  # The deviation of a match from where its key was heading, in cells.

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from dmp_jax.core.numerics import product, unit
+from dmp_jax.common.numerics import product, unit
 
 _ANCHOR_SHARE = 0.5  # Of the template; the rest is the recent feature.
 _UPDATE_RATE = 0.3

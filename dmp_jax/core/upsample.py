@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import block_mean, product
+from dmp_jax.common.numerics import block_mean, product
 
 
 def bilinear(cells: Float[Array, "h w C"], factor: int) -> Float[Array, "H W C"]:

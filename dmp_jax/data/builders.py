@@ -18,11 +18,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 from absl import logging
 
-from dmp_jax.errors import InputError, first_line
-from dmp_jax.io import layouts
-from dmp_jax.io.frames import Frame, encode_jpeg, list_images
-from dmp_jax.io.layouts import Sequence
-from dmp_jax.io.video import Video, open_video
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.data import layouts
+from dmp_jax.data.layouts import Sequence
+from dmp_jax.media.frames import Frame, encode_jpeg, list_images
+from dmp_jax.media.video import Video, open_video
 
 Example = dict[str, Any]
 

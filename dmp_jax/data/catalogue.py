@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.data.builders import BUILDERS, VideoBuilder, fingerprint
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
 
 _INFO = "dataset_info.json"
 

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from dmp_jax.io.frames import decode_image
-from dmp_jax.training.config import TaskConfig
+from dmp_jax.data.config import ClipConfig
+from dmp_jax.media.frames import decode_image
 
 _ZOOM = (0.55, 1.0)  # The side of a crop, as a share of the frame's short side.
 
 
-def sample(config: TaskConfig, example: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+def sample(config: ClipConfig, example: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
     """References in order, then the target.
 
     Returns:
@@ -42,7 +42,7 @@ def sample(config: TaskConfig, example: dict[str, Any], rng: np.random.Generator
 
 
 def _crops(
-    images: list[UInt8[np.ndarray, "H W 3"]], config: TaskConfig, rng: np.random.Generator
+    images: list[UInt8[np.ndarray, "H W 3"]], config: ClipConfig, rng: np.random.Generator
 ) -> UInt8[np.ndarray, "T crop crop 3"]:
     """One square for the clip, shifted, turned and zoomed a little for each frame.
 

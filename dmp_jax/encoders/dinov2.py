@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import pack, product, unpack
+from dmp_jax.common.numerics import pack, product, unpack
 
 _QUERIES = 336
 

@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
+from dmp_jax.common.numerics import unit
 from dmp_jax.core.colour import to_lab
-from dmp_jax.core.numerics import unit
 from dmp_jax.encoders.resnet import Conv, ResNet18
 
 

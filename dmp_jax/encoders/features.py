@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, UInt8
 
-from dmp_jax.config import EncoderConfig
-from dmp_jax.core.numerics import pad_to_multiple, unit
+from dmp_jax.common.config import EncoderConfig
+from dmp_jax.common.numerics import pad_to_multiple, unit
+from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.upsample import bilinear
 from dmp_jax.encoders import published, weights
 from dmp_jax.encoders.dinov2 import DinoShape, DinoV2
 from dmp_jax.encoders.embedder import Architecture, Embedder, standardise
 from dmp_jax.encoders.resnet import WIDTHS
-from dmp_jax.weightfile import Variables
 
 TOKEN = 16  # Frame pixels per DINOv2 token.
 

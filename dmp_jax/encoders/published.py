@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.weightfile import Variables, read_tensors
 from dmp_jax.encoders.dinov2 import DinoShape
-from dmp_jax.errors import InputError, first_line
-from dmp_jax.weightfile import Variables, read_tensors
 
 
 def fetch(source: str, filename: str) -> Path:

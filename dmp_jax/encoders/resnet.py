@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import product
+from dmp_jax.common.numerics import product
 from dmp_jax.encoders import winograd
 
 WIDTHS = (64, 128, 256)

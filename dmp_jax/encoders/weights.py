@@ -6,11 +6,11 @@ from pathlib import Path
 
 import jax.numpy as jnp
 
-from dmp_jax import weightfile
-from dmp_jax.config import IMAGENET
+from dmp_jax.common import weightfile
+from dmp_jax.common.config import IMAGENET
+from dmp_jax.common.weightfile import Variables
 from dmp_jax.encoders import published
 from dmp_jax.encoders.embedder import Architecture, Embedder
-from dmp_jax.weightfile import Variables
 
 SHIPPED = ("distilled", "reconstruction")
 _PACKAGE = "dmp_jax"

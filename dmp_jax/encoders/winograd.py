@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import product
+from dmp_jax.common.numerics import product
 
 Matrix = Sequence[Sequence[float]]
 Grid = list[list[Array]]

@@ -10,12 +10,12 @@ import numpy as np
 import tqdm
 from jaxtyping import Float
 
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.tables import write_table
+from dmp_jax.common.threads import read_ahead
 from dmp_jax.evaluation import davis
 from dmp_jax.evaluation.metrics import j_and_f
-from dmp_jax.io.overlap import read_ahead
-from dmp_jax.io.tables import write_table
-from dmp_jax.tracker import Tracker
+from dmp_jax.tracking.tracker import Tracker
 
 Study = dict[str, dict[str, Any]]  # Each row's label, and the settings that it changes.
 Scores = Float[np.ndarray, "variants objects 2"]  # J and F.

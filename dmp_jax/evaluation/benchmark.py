@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import tqdm
 
-from dmp_jax.errors import InputError
-from dmp_jax.io.frames import Frame
-from dmp_jax.io.masks import write_mask
-from dmp_jax.io.overlap import write_behind
-from dmp_jax.io.prompts import Prompts
-from dmp_jax.io.video import Video
-from dmp_jax.result import Result, Tracked
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.threads import write_behind
+from dmp_jax.media.frames import Frame
+from dmp_jax.media.indexed import write_mask
+from dmp_jax.media.video import Video
+from dmp_jax.prompts.timeline import Prompts
+from dmp_jax.tracking.result import Result, Tracked
 
 if TYPE_CHECKING:
-    from dmp_jax.tracker import Tracker
+    from dmp_jax.tracking.tracker import Tracker
 
 SUBMISSION = "submission.zip"
 
@@ -68,7 +68,7 @@ def track_all(jobs: list[Job], tracker: "Tracker", predictions: Path) -> None:
     """Tracks each job that has no folder in `predictions` yet, one at a time on each device."""
     import jax
 
-    from dmp_jax.pipeline import follow
+    from dmp_jax.jobs.pipeline import follow
 
     waiting = [job for job in jobs if not (predictions / job.name).exists()]
     devices = jax.local_devices()[: max(1, len(waiting))]

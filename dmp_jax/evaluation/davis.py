@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt8
 
-from dmp_jax.errors import InputError, size_of
+from dmp_jax.common.errors import InputError, size_of
+from dmp_jax.common.tables import as_text, write_table
+from dmp_jax.data import layouts
 from dmp_jax.evaluation import benchmark
 from dmp_jax.evaluation.metrics import Summary, j_and_f, summarise
-from dmp_jax.io import layouts
-from dmp_jax.io.boxes import box_around, filled, stacked
-from dmp_jax.io.masks import VOID, ids_in, read_ids
-from dmp_jax.io.prompts import Prompts
-from dmp_jax.io.tables import as_text, write_table
-from dmp_jax.io.video import Video, open_video
+from dmp_jax.media.indexed import VOID, ids_in, read_ids
+from dmp_jax.media.video import Video, open_video
+from dmp_jax.prompts.boxes import box_around, filled, stacked
+from dmp_jax.prompts.timeline import Prompts
 
 
 class ObjectScore(NamedTuple):

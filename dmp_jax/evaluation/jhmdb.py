@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from dmp_jax.errors import InputError, first_line
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.tables import write_table
+from dmp_jax.data import layouts
 from dmp_jax.evaluation.benchmark import Job
-from dmp_jax.io import layouts
-from dmp_jax.io.prompts import Prompts
-from dmp_jax.io.tables import write_table
-from dmp_jax.io.video import Video, open_video
-from dmp_jax.result import Tracked
+from dmp_jax.media.video import Video, open_video
+from dmp_jax.prompts.timeline import Prompts
+from dmp_jax.tracking.result import Tracked
 
 Joints = Float[np.ndarray, "T J 2"]
 Guesses = Float[np.ndarray, "T J 3"]  # x, y, and 1 unless the joint is lost.

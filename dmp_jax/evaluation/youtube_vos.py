@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dmp_jax.errors import InputError, first_line
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.data import layouts
 from dmp_jax.evaluation import benchmark, davis
 from dmp_jax.evaluation.benchmark import Job
-from dmp_jax.io import layouts
-from dmp_jax.io.masks import read_ids
-from dmp_jax.io.prompts import Prompts
-from dmp_jax.io.video import Video, open_video
-from dmp_jax.result import Tracked
+from dmp_jax.media.indexed import read_ids
+from dmp_jax.media.video import Video, open_video
+from dmp_jax.prompts.timeline import Prompts
+from dmp_jax.tracking.result import Tracked
 
 
 @dataclasses.dataclass(frozen=True)

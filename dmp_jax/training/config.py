@@ -2,8 +2,9 @@
 
 import dataclasses
 
-from dmp_jax.config import DINO_SMALL, DTYPE_HELP, DTYPES, MIN_TEMPERATURE
-from dmp_jax.settings import setting
+from dmp_jax.common.config import DINO_SMALL, DTYPE_HELP, DTYPES, MIN_TEMPERATURE
+from dmp_jax.common.settings import setting
+from dmp_jax.data.config import ClipConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,16 +23,9 @@ class LoopConfig:
 
 
 @dataclasses.dataclass(frozen=True)
-class TaskConfig:
+class TaskConfig(ClipConfig):
     """The self-supervised task."""
 
-    references: int = setting(1, "Frames from which the target is reconstructed.", 1, 16)
-    crop: int = setting(224, "The side of a training crop; a multiple of 16.", 32, 1024)
-    min_gap: float = setting(0.1, "The least time between frames, in seconds.", 0)
-    max_gap: float = setting(0.5, "The most time between frames, in seconds.", 0)
-    jitter: float = setting(1.0, "How much crop and lighting vary within a sample.", 0, 4)
-    channels: str = setting("ab", "The chroma channels that may be hidden.", of=("ab", "a"))
-    full_colour: float = setting(0.3, "The share of samples that hide nothing.", 0, 0.9)
     two_branch: bool = setting(False, "Train through the fused branches of equation 13.")
     stride: int = setting(8, "Pixels per feature cell.", of=(4, 8))
     radius: int = setting(6, "Half the side of the search window, in cells.", 1, 256)

@@ -8,8 +8,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from dmp_jax.io.frames import encode_jpeg
-from dmp_jax.io.store import Store
+from dmp_jax.common.store import Store
+from dmp_jax.media.frames import encode_jpeg
 
 
 class Curves:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 
 
 def all_agree(condition: bool) -> bool:

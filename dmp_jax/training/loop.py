@@ -14,8 +14,8 @@ import jax
 import numpy as np
 import tqdm
 
-from dmp_jax.errors import InputError
-from dmp_jax.settings import check
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.settings import check
 from dmp_jax.training.config import LoopConfig
 from dmp_jax.training.curves import Curves
 from dmp_jax.training.step import (

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from dmp_jax.config import MatchingConfig
-from dmp_jax.core import prediction, upsample
+from dmp_jax.common.config import MatchingConfig
+from dmp_jax.common.numerics import block_mean, product, unit
+from dmp_jax.core import upsample
 from dmp_jax.core.affinity import References
-from dmp_jax.core.numerics import block_mean, product, unit
+from dmp_jax.core.paper import prediction
 
 _CHROMA_SCALE = 8.0  # The Huber loss turns linear at an error of about 6 Lab units.
 _DISTIL_TEMPERATURE = 0.1

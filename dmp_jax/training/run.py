@@ -4,9 +4,9 @@ import sys
 from functools import partial
 from typing import Any
 
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.data import catalogue, clips, loader
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
 from dmp_jax.training import hosts, loop
 from dmp_jax.training.config import LoopConfig, TaskConfig
 from dmp_jax.training.task import ReconstructionTask

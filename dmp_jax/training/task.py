@@ -8,18 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from dmp_jax import runtime
-from dmp_jax.config import EncoderConfig, MatchingConfig
+from dmp_jax.common import devices
+from dmp_jax.common.config import EncoderConfig, MatchingConfig
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.settings import check
+from dmp_jax.common.weightfile import WORKDIR_FILE, Variables
 from dmp_jax.core.colour import to_lab
 from dmp_jax.encoders import published, weights
 from dmp_jax.encoders.embedder import Architecture, Embedder
 from dmp_jax.encoders.features import TOKEN, Dino
-from dmp_jax.errors import InputError
-from dmp_jax.settings import check
 from dmp_jax.training import losses
 from dmp_jax.training.config import TaskConfig
 from dmp_jax.training.step import AXIS, Batch, Outcome
-from dmp_jax.weightfile import WORKDIR_FILE, Variables
 
 
 class ReconstructionTask:
@@ -32,7 +32,7 @@ class ReconstructionTask:
         if config.min_gap > config.max_gap:
             raise InputError(f"min_gap ({config.min_gap}) exceeds max_gap ({config.max_gap})")
         self.config = config
-        self.dtype = runtime.product_dtype(config.dtype)
+        self.dtype = devices.product_dtype(config.dtype)
         heads = (config.width, config.distil_width) if config.distil else (config.width,)
         self.embedder = Embedder(Architecture("lab", heads), config.stride, self.dtype, AXIS)
         self.matching = MatchingConfig(

@@ -15,9 +15,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from dmp_jax.errors import InputError, first_line
-from dmp_jax.io.store import Store
-from dmp_jax.settings import check_same
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.settings import check_same
+from dmp_jax.common.store import Store
 from dmp_jax.training import hosts
 from dmp_jax.training.step import TrainState
 

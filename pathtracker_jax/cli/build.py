@@ -17,7 +17,7 @@ def _define(values: flags.FlagValues) -> None:
 def _run(values: flags.FlagValues) -> None:
     condition = options.condition(values)
 
-    from dmp_jax.io.store import Store
+    from dmp_jax.common.store import Store
     from pathtracker_jax.data import builder
 
     options.announce()

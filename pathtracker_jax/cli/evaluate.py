@@ -7,7 +7,7 @@ from typing import Any
 from absl import flags
 
 from dmp_jax.cli.dispatch import Command
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.cli import options
 from pathtracker_jax.condition import SIZES, Condition
 
@@ -31,7 +31,7 @@ def _run(values: flags.FlagValues) -> None:
     if values.videos and (given or values.baseline or values.out or values["count"].present):
         raise InputError("--videos scores a network on all of those files: it takes only --weights")
 
-    from dmp_jax.io.store import Store
+    from dmp_jax.common.store import Store
     from pathtracker_jax.experiments import results, scoring
     from pathtracker_jax.models import network
 

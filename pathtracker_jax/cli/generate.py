@@ -17,7 +17,7 @@ def _define(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues) -> None:
-    from dmp_jax.io.outputs import staged_file
+    from dmp_jax.common.staging import staged_file
 
     require(values, "out")
     condition = options.condition(values)

@@ -33,7 +33,7 @@ def define_weights(values: flags.FlagValues) -> None:
 
 def announce() -> None:
     """Names the device, since a GPU install may have fallen back to the CPU."""
-    from dmp_jax import runtime
+    from dmp_jax.common import devices
 
-    runtime.use_compilation_cache()
-    print(f"Running on {runtime.device_name()}.", file=sys.stderr)
+    devices.use_compilation_cache()
+    print(f"Running on {devices.device_name()}.", file=sys.stderr)

@@ -20,9 +20,9 @@ def _run(values: flags.FlagValues, source: str) -> None:
     import scipy.special
     import tqdm
 
-    from dmp_jax.io.outputs import staged_file
-    from dmp_jax.io.overlap import read_ahead
-    from dmp_jax.io.tables import as_text, write_table
+    from dmp_jax.common.staging import staged_file
+    from dmp_jax.common.tables import as_text, write_table
+    from dmp_jax.common.threads import read_ahead
     from pathtracker_jax.data import files
 
     def rows() -> Iterator[tuple]:

@@ -6,7 +6,7 @@ from absl import flags
 
 from dmp_jax.cli.dispatch import Command
 from dmp_jax.cli.options import define_output
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -15,8 +15,8 @@ def _define(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, workdir: str) -> None:
-    from dmp_jax.io import outputs
-    from dmp_jax.io.store import Store
+    from dmp_jax.common import staging
+    from dmp_jax.common.store import Store
     from pathtracker_jax.experiments import report, results
 
     found = []
@@ -24,7 +24,7 @@ def _run(values: flags.FlagValues, workdir: str) -> None:
         if not (some := results.read_all(Store(folder))):
             raise InputError(f"{folder} holds no results: run `pathtracker sweep` there first")
         found += some
-    with outputs.staged(Path(values.out), report.NAMES, values.overwrite) as stage:
+    with staging.staged(Path(values.out), report.NAMES, values.overwrite) as stage:
         report.write_report(stage, found)
     print(f"Wrote {len(found)} results to {Path(values.out, report.NAMES[0])}")
 

@@ -8,7 +8,7 @@ from absl import flags
 
 from dmp_jax.cli.dispatch import Command
 from dmp_jax.cli.options import define_output
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.cli import options
 
 _NAMES = ("videos.gif", "paths.png")
@@ -49,12 +49,12 @@ def _run(values: flags.FlagValues) -> None:
     import numpy as np
     import scipy.special
 
-    from dmp_jax.io import outputs
+    from dmp_jax.common import staging
     from pathtracker_jax import pictures
     from pathtracker_jax.models import network
 
     out = Path(values.out)
-    outputs.check_free(out, _NAMES, values.overwrite)
+    staging.check_free(out, _NAMES, values.overwrite)
     model = network.load(values.weights) if values.guess else None
     shown = []
     for name, video, label, trajectories in _videos(values):
@@ -64,7 +64,7 @@ def _run(values: flags.FlagValues) -> None:
             caption += f", judged {scipy.special.expit(answer.logit[0]):.0%} positive"
             guess = None if answer.path is None else np.asarray(answer.path[0])
         shown.append(pictures.Shown(caption, video, trajectories, guess))
-    with outputs.staged(out, _NAMES, values.overwrite) as folder:
+    with staging.staged(out, _NAMES, values.overwrite) as folder:
         pictures.write_gif(folder / _NAMES[0], shown)
         pictures.write_plot(folder / _NAMES[1], shown)
     print(f"Wrote {out / _NAMES[0]} and {out / _NAMES[1]}")

@@ -6,7 +6,7 @@ from absl import flags
 
 from dmp_jax.cli import cluster
 from dmp_jax.cli.dispatch import Command, require
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.condition import SIZES
 from pathtracker_jax.experiments import plan, published
 from pathtracker_jax.experiments.config import RECIPES

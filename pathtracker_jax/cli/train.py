@@ -4,7 +4,7 @@ from absl import flags
 
 from dmp_jax.cli import cluster, options
 from dmp_jax.cli.dispatch import Command, require
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.experiments.config import RECIPES, TaskConfig
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.data import catalogue
 from dmp_jax.data.builders import RecordBuilder
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
 from pathtracker_jax import flow
 from pathtracker_jax.condition import PAPER, SHORTCUT_FREE, SIZE, SIZES, Condition
 from pathtracker_jax.stimuli import stream

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from dmp_jax.config import DTYPE_HELP, DTYPES
-from dmp_jax.errors import InputError
-from dmp_jax.settings import check, setting
+from dmp_jax.common.config import DTYPE_HELP, DTYPES
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.settings import check, setting
 from dmp_jax.training.config import LoopConfig
 from pathtracker_jax.condition import SIZES, Condition
 

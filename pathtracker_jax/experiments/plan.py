@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
-from dmp_jax.errors import InputError
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.condition import PAPER, SHORTCUT_FREE, Condition
 from pathtracker_jax.experiments import published
 from pathtracker_jax.experiments.config import Run

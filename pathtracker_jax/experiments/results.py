@@ -6,8 +6,8 @@ import json
 import math
 from typing import Any
 
-from dmp_jax.errors import InputError, first_line
-from dmp_jax.io.store import Store
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.store import Store
 from pathtracker_jax.condition import Condition
 
 FORMAT_VERSION = 1

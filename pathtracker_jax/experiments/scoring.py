@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tqdm
 
-from dmp_jax import weightfile
+from dmp_jax.common import weightfile
 from pathtracker_jax.condition import Condition
 from pathtracker_jax.data import files
 from pathtracker_jax.experiments import baselines

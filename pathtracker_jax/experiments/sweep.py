@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
-from dmp_jax.settings import check_same
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.settings import check_same
+from dmp_jax.common.store import Store
 from dmp_jax.training import hosts
 from pathtracker_jax.experiments import results, scoring, training
 from pathtracker_jax.experiments.config import Run

@@ -9,9 +9,9 @@ import optax
 from flax import traverse_util
 from jaxtyping import Array, Int
 
-from dmp_jax import runtime, weightfile
+from dmp_jax.common import devices, weightfile
+from dmp_jax.common.weightfile import WORKDIR_FILE, Variables
 from dmp_jax.training.step import AXIS, Batch, Outcome
-from dmp_jax.weightfile import WORKDIR_FILE, Variables
 from pathtracker_jax.experiments.config import Run
 from pathtracker_jax.models import kinetics
 from pathtracker_jax.models.i3d import I3D
@@ -39,7 +39,7 @@ class AnswerTask:
         task = run.task
         self.module: Module
         if task.model == "i3d":
-            dtype = runtime.product_dtype(task.dtype)
+            dtype = devices.product_dtype(task.dtype)
             self.module = I3D(task.width, task.inputs, bool(task.kinetics), dtype, AXIS)
         else:
             self.module = MotionTracker(round(MotionTracker.hidden * task.width))

@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.training import loop
 from dmp_jax.training.step import Batch
 from dmp_jax.training.workdir import claim
@@ -59,7 +59,7 @@ def _from_files(run: Run, path: str) -> tuple[Batches, str]:
 
 
 def _from_dataset(run: Run, data_dir: str) -> tuple[Batches, str]:
-    from dmp_jax.io.overlap import read_ahead
+    from dmp_jax.common.threads import read_ahead
     from pathtracker_jax.data import builder
 
     wanted = builder.config(run.condition, run.task.inputs)

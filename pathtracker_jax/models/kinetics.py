@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dmp_jax.errors import InputError, first_line
-from dmp_jax.weightfile import Variables, read_tensors
+from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.weightfile import Variables, read_tensors
 from pathtracker_jax.models.i3d import BLOCKS
 
 Tensors = dict[str, np.ndarray]

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
-from dmp_jax.core.numerics import product
+from dmp_jax.common.numerics import product
 from pathtracker_jax.condition import SIZE
 from pathtracker_jax.models.answer import Answer
 from pathtracker_jax.stimuli.markers import dots, markers

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import UInt8
 
-from dmp_jax import runtime, weightfile
-from dmp_jax.errors import InputError
-from dmp_jax.weightfile import Variables
+from dmp_jax.common import devices, weightfile
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.weightfile import Variables
 from pathtracker_jax.condition import SIZE
 from pathtracker_jax.models.answer import Answer
 from pathtracker_jax.models.i3d import I3D
@@ -80,7 +80,7 @@ class Network:
 
 def load(source: str = SHIPPED) -> Network:
     """Loads the shipped motion tracker, a training workdir or a safetensors file."""
-    runtime.use_compilation_cache()
+    devices.use_compilation_cache()
     if source == SHIPPED:
         path = Path(str(resources.files(_PACKAGE) / "weights" / f"{SHIPPED}.safetensors"))
     else:
@@ -90,7 +90,7 @@ def load(source: str = SHIPPED) -> Network:
         raise InputError(f"{path} was not written by `pathtracker train`")
     module: Module
     if header["model"] == "i3d":
-        module = I3D(**header["shape"], dtype=runtime.product_dtype("auto"))
+        module = I3D(**header["shape"], dtype=devices.product_dtype("auto"))
     else:
         module = MotionTracker(**header["shape"])
     weightfile.check(path, variables, functools.partial(initial_variables, module), header["model"])

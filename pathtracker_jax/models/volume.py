@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.core.numerics import product
+from dmp_jax.common.numerics import product
 from dmp_jax.encoders import winograd
 
 Video = Float[Array, "B T H W C"]

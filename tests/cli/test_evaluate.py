@@ -8,9 +8,9 @@ import pytest
 import scipy.io
 from PIL import Image
 
-from dmp_jax import model
 from dmp_jax.evaluation import jhmdb
-from dmp_jax.io.masks import write_mask
+from dmp_jax.media.indexed import write_mask
+from dmp_jax.tracking import model
 from tests.support import SMALL_FLAGS, scene, write_frames
 
 FRAMES, TRUTH = scene(7)

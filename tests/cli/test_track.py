@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dmp_jax.io.boxes import box_around
-from dmp_jax.io.masks import read_ids, write_mask
-from dmp_jax.io.video import open_video
+from dmp_jax.media.indexed import read_ids, write_mask
+from dmp_jax.media.video import open_video
+from dmp_jax.prompts.boxes import box_around
 from tests.support import SMALL_FLAGS, iou, scene, write_frames, write_video
 
 FRAMES, TRUTH = scene(6)

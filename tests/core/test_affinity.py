@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dmp_jax.config import MIN_TEMPERATURE
+from dmp_jax.common.config import MIN_TEMPERATURE
+from dmp_jax.common.numerics import pack
 from dmp_jax.core.affinity import Heading, References, readout
-from dmp_jax.core.numerics import pack
 from tests.core import reference
 from tests.support import unit_noise
 

@@ -3,9 +3,9 @@ import jax
 import numpy as np
 import pytest
 
+from dmp_jax.common.numerics import block_mean
 from dmp_jax.core import upsample
 from dmp_jax.core.colour import to_lab
-from dmp_jax.core.numerics import block_mean
 
 
 def test_lab_matches_opencv():

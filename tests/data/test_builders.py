@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import scipy.io
 
+from dmp_jax.common.store import Store
 from dmp_jax.data import catalogue
 from dmp_jax.data.builders import BUILDERS
-from dmp_jax.io.frames import decode_image
-from dmp_jax.io.masks import write_mask
-from dmp_jax.io.store import Store
+from dmp_jax.media.frames import decode_image
+from dmp_jax.media.indexed import write_mask
 from tests.support import scene, write_frames, write_video
 
 FRAMES, TRUTH = scene(4, 72)

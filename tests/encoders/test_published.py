@@ -5,12 +5,12 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.config import DINO_SMALL, IMAGENET
+from dmp_jax.common.config import DINO_SMALL, IMAGENET
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.weightfile import read_tensors
 from dmp_jax.encoders import published
 from dmp_jax.encoders.dinov2 import DinoV2
 from dmp_jax.encoders.resnet import ResNet18
-from dmp_jax.errors import InputError
-from dmp_jax.weightfile import read_tensors
 
 # Every 997th output for `picture()`: transformers' last_hidden_state without the class and register
 # tokens, and stage 3 of benchmarks/peers.py's ResNet, each in PyTorch with the published weights.

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from dmp_jax import weightfile
+from dmp_jax.common import weightfile
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.encoders import weights
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
 
 
 def test_the_shipped_files_are_small():

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.io.store import Store
+from dmp_jax.common.store import Store
 from dmp_jax.training import step
 from pathtracker_jax.condition import Condition
 from pathtracker_jax.experiments import published, results, scoring, training

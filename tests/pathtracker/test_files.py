@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dmp_jax import InputError
-from dmp_jax.io.store import Store
+from dmp_jax.common.store import Store
 from pathtracker_jax.condition import PAPER, SIZES, Condition
 from pathtracker_jax.data import builder, files
 from pathtracker_jax.experiments import training

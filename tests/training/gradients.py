@@ -20,8 +20,7 @@ import cv2
 import numpy as np
 import optax
 
-from dmp_jax import demo
-from dmp_jax.data import clips, loader
+from dmp_jax.data import clips, demo, loader
 from dmp_jax.training.config import TaskConfig
 from dmp_jax.training.step import initial_state, make_step, replicate, shard
 from dmp_jax.training.task import ReconstructionTask

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dmp_jax.errors import InputError
-from dmp_jax.io.store import Store
+from dmp_jax.common.errors import InputError
+from dmp_jax.common.store import Store
 from dmp_jax.training import loop
 from dmp_jax.training.config import LoopConfig
 from dmp_jax.training.step import Outcome

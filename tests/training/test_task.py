@@ -10,8 +10,8 @@ from absl import flags
 
 from dmp_jax import Tracker
 from dmp_jax.cli import options, train
-from dmp_jax.config import MatchingConfig
-from dmp_jax.settings import check
+from dmp_jax.common.config import MatchingConfig
+from dmp_jax.common.settings import check
 from dmp_jax.training import losses
 from dmp_jax.training.config import LoopConfig, TaskConfig
 from dmp_jax.training.step import initial_state, make_optimiser, make_step, shard

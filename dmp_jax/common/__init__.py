@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, settings, devices, numerics and safe writing."""

@@ -1,0 +1,1 @@
+"""The modules of the DMP paper, each with its equations' numbers."""

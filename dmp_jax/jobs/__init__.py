@@ -1,0 +1,1 @@
+"""A video from files to files."""

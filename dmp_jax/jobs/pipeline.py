@@ -1,0 +1,104 @@
+"""Tracks a video from files to files."""
+
+import contextlib
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import tqdm
+
+from dmp_jax.common.threads import read_ahead, write_behind
+from dmp_jax.export import writer
+from dmp_jax.media.frames import Frame
+from dmp_jax.media.video import Video
+from dmp_jax.prompts.timeline import Prompts
+from dmp_jax.tracking.result import Tracked
+from dmp_jax.tracking.tracker import Tracker
+
+_ARRAYS = ("mask", "points", "visible", "point_confidence")
+
+
+def _tracked(tracker: Tracker, frames: Iterable[Frame], prompts: Prompts) -> Tracked:
+    """Steps through `frames`, decoding and encoding ahead."""
+
+    def encoded(frame: Frame) -> tuple[Frame, Any]:
+        return frame, jax.block_until_ready(tracker.encode(frame.rgb))
+
+    for frame, features in read_ahead(map(encoded, read_ahead(frames))):
+        prompt = prompts.at(frame.number, frame.rgb.shape[:2])
+        yield frame, tracker.step(frame.rgb, *prompt, features=features)
+
+
+def _before(
+    tracker: Tracker, video: Video, prompts: Prompts, start: int, progress: Callable[[], object]
+) -> Tracked:
+    """The frames from `start` to the first prompt. They are tracked backwards, and wait on disk."""
+    first = prompts.frames[0]
+    with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
+        for frame, result in _tracked(tracker, video.backwards(start, first + 1), prompts):
+            arrays = {name: getattr(result, name) for name in _ARRAYS}
+            values = list(result.confidence.values())
+            np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
+            if frame.number != first:
+                progress()
+        for frame in read_ahead(video.frames(start, first)):
+            with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
+                confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
+                arrays = {name: kept[name] for name in _ARRAYS}
+            yield (
+                frame,
+                dataclasses.replace(result, frame=frame.number, confidence=confidence, **arrays),
+            )
+
+
+def follow(
+    tracker: Tracker,
+    video: Video,
+    prompts: Prompts,
+    start: int = 0,
+    end: int | None = None,
+    progress: Callable[[], object] = lambda: None,
+) -> Tracked:
+    """Each frame from `start` to `end` with its result, in order.
+
+    A tracker that is under way goes on. A fresh one also follows its first prompt backwards.
+    """
+    if not (tracker.ids or tracker.point_ids):
+        if prompts.frames[0] > start:
+            yield from _before(tracker, video, prompts, start, progress)
+        tracker.reset(start := prompts.frames[0])
+    for pair in _tracked(tracker, video.frames(start, end), prompts):
+        progress()
+        yield pair
+
+
+def track_video(
+    tracker: Tracker,
+    video: Video,
+    prompts: Prompts,
+    folder: Path,
+    start: int = 0,
+    end: int | None = None,
+    cutouts: bool = False,
+) -> int:
+    """Writes the result files of frames `start` to `end` into `folder`, and counts the frames."""
+    wanted = [writer.POINTS] * bool(prompts.points or tracker.point_ids)
+    if prompts.masks or prompts.boxes or tracker.ids:
+        wanted += [writer.MASKS, writer.OBJECTS, *[writer.CUTOUTS] * cutouts]
+    total = len(range(video.count)[start:end]) if video.count else None
+    with contextlib.ExitStack() as stack:
+        bar = stack.enter_context(tqdm.tqdm(total=total, unit="frame"))
+        tracked = follow(tracker, video, prompts, start, end, bar.update)
+        first = next(tracked)
+        write = stack.enter_context(writer.result_files(folder, video, first[0], wanted))
+        submit = stack.enter_context(write_behind(write))
+        count = 0
+        for frame, result in itertools.chain([first], tracked):
+            submit(frame, result)
+            count += 1
+    return count

@@ -1,0 +1,1 @@
+"""Video and image files. NumPy only, no JAX."""

@@ -1,0 +1,55 @@
+"""A frame, and the still images that frames are read from."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from dmp_jax.common.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm"})
+
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+class Frame(NamedTuple):
+    """One picture, with its number in the source, its name for outputs and its time in seconds.
+
+    `aspect` is a pixel's width over its height.
+    """
+
+    number: int
+    name: str
+    time: Fraction
+    rgb: UInt8[np.ndarray, "H W 3"]
+    aspect: Fraction = Fraction(1)
+
+
+def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
+    """Decodes any common image format to upright 8-bit RGB; `name` is for the error message."""
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
+    if image is None:
+        raise InputError(f"{name} is not a readable image")
+    return image
+
+
+def encode_jpeg(rgb: UInt8[np.ndarray, "H W 3"], quality: int = 95) -> bytes:
+    """The bytes of a JPEG file."""
+    return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def natural_order(path: Path) -> tuple:
+    """A sort key that puts 2 before 10, and ignores case and suffix."""
+    parts = re.split(r"([0-9]+)", (path.parent / path.stem).as_posix().casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+
+def list_images(folder: Path) -> tuple[Path, ...]:
+    """A folder's images in natural order, without hidden files."""
+    paths = (p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES)
+    paths = (p for p in paths if p.name[0] != "." and not p.is_dir())
+    return tuple(sorted(paths, key=natural_order))

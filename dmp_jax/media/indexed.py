@@ -1,0 +1,46 @@
+"""Masks as indexed PNGs, whose values are the objects' ids."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image, ImageOps
+
+from dmp_jax.common.errors import InputError, first_line
+
+VOID = 255
+
+# The DAVIS palette deals an id's bits out to red, green and blue in turn, highest place first.
+_BITS = (np.arange(256)[:, None] >> np.arange(9) & 1).reshape(256, 3, 3)
+PALETTE = (_BITS << np.array([[7], [6], [5]])).sum(1).astype(np.uint8)
+
+
+def write_mask(path: Path, mask: UInt8[np.ndarray, "H W"]) -> None:
+    """Saves an indexed PNG with the DAVIS palette."""
+    image = Image.fromarray(mask)
+    image.putpalette(PALETTE.tobytes())
+    image.save(path, "PNG", compress_level=1)
+
+
+def ids_in(mask: UInt8[np.ndarray, "H W"] | None) -> list[int]:
+    """The objects that a mask holds, in order."""
+    return [] if mask is None else np.unique(mask[mask > 0]).tolist()
+
+
+def open_mask(path: Path) -> tuple[Image.Image, bool]:
+    """The upright image, and whether its format is lossy."""
+    try:
+        with Image.open(path) as image:
+            return ImageOps.exif_transpose(image), image.format in ("JPEG", "MPO")
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable mask: {first_line(error)}") from error
+
+
+def read_ids(path: Path) -> UInt8[np.ndarray, "H W"]:
+    """A benchmark's mask: the stored values as they are."""
+    image, _ = open_mask(path)
+    if image.mode not in ("P", "L", "LA", "1"):
+        raise InputError(f"{path} must be an indexed or grey PNG, not {image.mode}")
+    return np.asarray(image.getchannel(0) if image.mode == "LA" else image).astype(np.uint8)

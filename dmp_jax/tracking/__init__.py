@@ -1,0 +1,1 @@
+"""The public `Tracker`, its objects and points, and its saved state."""

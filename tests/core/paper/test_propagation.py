@@ -1,0 +1,74 @@
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from dmp_jax.common.config import PRESETS
+from dmp_jax.common.numerics import unit
+from dmp_jax.core.colour import to_lab
+from dmp_jax.core.paper import propagation
+from dmp_jax.tracking import model
+from tests.support import iou, scene
+
+PAPER = dataclasses.replace(
+    PRESETS["paper"], radius=4, temperature=0.05, region_size=2, short_slots=3, long_age=2,
+    test_every=1, gamma=0.5, beta=0.3, dtype="float32",
+)  # fmt: skip
+assert model.Config is type(PAPER)  # Importing the model makes a config a pytree.
+
+
+@jax.jit
+def track(config, frames, prompts):
+    """Tracks on each cell's own Lab pixels, which need no encoder."""
+
+    def step(state, inputs):
+        cells = to_lab(inputs[0][1::4, 1::4]).reshape(12, 2, 21, 2, 3).swapaxes(1, 2)
+        features = unit(
+            jax.numpy.pad(cells.reshape(12, 21, 12), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        )
+        return propagation.advance(config, state, features, *inputs)
+
+    return jax.lax.scan(step, propagation.empty_state(config, (12, 21, 13), 2), (frames, prompts))[
+        1
+    ]
+
+
+@functools.cache
+def run(**changes):
+    frames, truth = (x[:, :, :168] for x in scene(14, 96))
+    prompts = truth * (np.arange(14) == 0)[:, None, None].astype(np.uint8)
+    return track(dataclasses.replace(PAPER, **changes), frames, prompts), truth
+
+
+def test_the_paper_s_method_follows_both_objects():
+    output, truth = run()
+    np.testing.assert_array_equal(output.mask[0], truth[0])
+    assert min(iou(output.mask[-1] == k, truth[-1] == k) for k in (1, 2)) > 0.5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"short_term": False},
+        {"long_term": False},
+        {"forward_prediction": False},
+        {"backward_prediction": False},
+        {"fusion": False},
+        {"eviction": "fifo"},
+        {"beta": 0.0},
+        {"gamma": 1.0},
+        {"edge_aware": True},
+    ],
+    ids=str,
+)
+def test_each_switch_changes_the_masks(change):
+    assert (run(**change)[0].mask != run()[0].mask).any()
+
+
+def test_beta_and_gamma_do_not_recompile():
+    run()
+    before = track._cache_size()
+    run(beta=0.07, gamma=0.9)
+    assert track._cache_size() == before
