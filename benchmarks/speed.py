@@ -16,7 +16,7 @@ import transformers
 from absl import app, flags, logging
 from timing import DEVICE
 
-from dmp_jax.cli.dispatch import reuse_freed_memory
+from dmp_jax.common.commands.dispatch import reuse_freed_memory
 from dmp_jax.common.devices import device_name, product_dtype
 
 PARTS = {

@@ -9,8 +9,8 @@ import tpu_job
 from absl import flags
 from tpu_slice import GcloudError, Slice
 
-from dmp_jax.cli.cluster import STOPPED
-from dmp_jax.cli.dispatch import Command, dispatch, require
+from dmp_jax.common.commands.cluster import STOPPED
+from dmp_jax.common.commands.dispatch import Command, dispatch, require
 from dmp_jax.common.errors import InputError
 
 _PATIENCE = 10  # Polls in a row that may fail before the launcher gives up.

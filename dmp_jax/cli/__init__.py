@@ -1,1 +1,1 @@
-"""The `dmp` command. Only this package reads flags; heavy imports wait until a command runs."""
+"""The `dmp` command. Heavy imports wait until a command runs."""

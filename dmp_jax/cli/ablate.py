@@ -5,8 +5,9 @@ from pathlib import Path
 
 from absl import flags
 
-from dmp_jax.cli import options
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.cli import tracker_flags
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 
 
@@ -16,7 +17,7 @@ def _define(values: flags.FlagValues) -> None:
     every = "3a,3b,3c,eviction,beta,gamma"
     flags.DEFINE_list("studies", every, "Which comparisons to run.", flag_values=values)
     options.define_output(values)
-    options.define_tracker(values, "paper")
+    tracker_flags.define(values, "paper")
 
 
 def _run(values: flags.FlagValues) -> None:
@@ -31,11 +32,11 @@ def _run(values: flags.FlagValues) -> None:
     root, out, names = Path(values.root), Path(values.out), [*ablation.NAMES, "config.json"]
     sequences = davis.open_split(root, values.split)
     staging.check_free(out, names, values.overwrite, [root], resumes=True)
-    tracker = options.make_tracker(values)
+    tracker = tracker_flags.make_tracker(values)
     config = {"root": str(root.resolve()), "split": values.split, "studies": studies}
-    config |= options.record(values, tracker)
+    config |= tracker_flags.record(values, tracker)
     with staging.staged(out, names, values.overwrite, config) as folder:
-        options.announce(values)
+        tracker_flags.announce(values)
         table = ablation.ablate(tracker, sequences, studies, folder)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     print(table, end="")

@@ -2,8 +2,8 @@
 
 from absl import flags
 
-from dmp_jax.cli import options
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command, require
 
 
 def _define(values: flags.FlagValues) -> None:

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from absl import flags
 
-from dmp_jax.cli import options
-from dmp_jax.cli.dispatch import Command
+from dmp_jax.cli import tracker_flags
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command
 
 
 def _define(values: flags.FlagValues) -> None:
     options.define_output(values, "demo")
     flags.DEFINE_integer("frames", 48, "The length of the clip.", 3, 1000, flag_values=values)
-    options.define_tracker(values, "fast")
+    tracker_flags.define(values, "fast")
 
 
 def _run(values: flags.FlagValues) -> None:
@@ -26,9 +27,9 @@ def _run(values: flags.FlagValues) -> None:
 
     out, names = Path(values.out), ("demo_clip", *writer.NAMES)
     staging.check_free(out, names, values.overwrite)
-    tracker = options.make_tracker(values)
+    tracker = tracker_flags.make_tracker(values)
     with staging.staged(out, names, values.overwrite) as folder:
-        options.announce(values)
+        tracker_flags.announce(values)
         frames, truth = folder / "demo_clip/frames", folder / "demo_clip/masks"
         frames.mkdir(parents=True)
         truth.mkdir()

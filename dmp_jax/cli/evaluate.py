@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from dmp_jax import __version__
-from dmp_jax.cli import options
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.cli import tracker_flags
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.config import Config
 from dmp_jax.common.errors import InputError
 
@@ -29,7 +30,7 @@ def _define(values: flags.FlagValues) -> None:
     meaning = "Score the predictions in this folder; do not track."
     flags.DEFINE_string("predictions", None, meaning, flag_values=values)
     options.define_output(values)
-    options.define_tracker(values)
+    tracker_flags.define(values)
 
 
 def _open(name: str, root: Path, split: str, year: str | None, prompt: str) -> "Benchmark":
@@ -63,11 +64,13 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
-    tracker = None if values.predictions else options.make_tracker(values)
-    config |= options.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
+    tracker = None if values.predictions else tracker_flags.make_tracker(values)
+    config |= (
+        tracker_flags.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
+    )
     with staging.staged(out, names, values.overwrite, config if tracker else None) as folder:
         if tracker:
-            options.announce(values)
+            tracker_flags.announce(values)
             track_all(benchmark.jobs(), tracker, stored := folder / benchmark.folder)
         summary = benchmark.finish(stored, folder)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dmp_jax import __version__
 from dmp_jax.cli import ablate, build, demo, evaluate, track, train
-from dmp_jax.cli.dispatch import dispatch
+from dmp_jax.common.commands.dispatch import dispatch
 
 COMMANDS = {
     "demo": demo.COMMAND,

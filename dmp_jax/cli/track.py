@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from dmp_jax.cli import options
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.cli import tracker_flags
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,12 +32,12 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("start", 0, "The first frame to track, from 0.", 0, flag_values=values)
     flags.DEFINE_integer("end", None, "Stop before this frame.", 1, flag_values=values)
     flags.DEFINE_float("fps", 24, "The rate of a folder of frames.", 0.01, 1000, flag_values=values)
-    options.define_tracker(values)
+    tracker_flags.define(values)
 
 
 def _restored(values: flags.FlagValues, video: "Video") -> "Tracker":
     """The tracker of `--resume`, if it stopped in this video."""
-    tracker = options.make_tracker(values)
+    tracker = tracker_flags.make_tracker(values)
     tracker.restore(values.resume)
     last = tracker.frame - 1
     if not tracker.ended_on(next(video.frames(last)).rgb):
@@ -75,9 +76,9 @@ def _run(values: flags.FlagValues, source: str) -> None:
 
     from dmp_jax.jobs.pipeline import track_video
 
-    tracker = tracker or options.make_tracker(values)
+    tracker = tracker or tracker_flags.make_tracker(values)
     with staging.staged(out, writer.NAMES, values.overwrite) as folder:
-        options.announce(values)
+        tracker_flags.announce(values)
         count = track_video(tracker, video, prompts, folder, start, values.end, values.cutouts)
         if values.save_state:
             tracker.save(folder / writer.STATE)

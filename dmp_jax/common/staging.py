@@ -3,13 +3,13 @@
 import contextlib
 import json
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check_same
 
@@ -58,10 +58,8 @@ def staged_file(out: Path, suffix: str, overwrite: bool) -> Iterator[Path]:
         raise InputError(f"--out must name a {suffix} file, not {out}")
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists: pass --overwrite, or choose another --out")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
-        yield Path(scratch, out.name)
-        Path(scratch, out.name).replace(out)
+    with atomic.replacing(out) as scratch:
+        yield scratch
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import fsspec
 
+from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError, first_line
 
 
@@ -63,11 +64,7 @@ class Store:
 
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file atomically, as an upload to an object store is by itself."""
-        path = self.mirror / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        partial.write_bytes(data)
-        partial.replace(path)
+        atomic.write_bytes(self.mirror / name, data)
         self.push(name)
 
     def pull(self, name: str = "") -> Path:

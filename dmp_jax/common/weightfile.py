@@ -1,18 +1,16 @@
-"""Weights on disk, for both packages: safetensors, with a versioned description of the model."""
+"""Weights on disk, for both packages: a `tensorfile` whose header describes the model."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import traverse_util
 
-from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common import tensorfile
+from dmp_jax.common.errors import InputError
 from dmp_jax.common.store import Store
 
 FORMAT_VERSION = 1
@@ -27,8 +25,7 @@ def serialise(package: str, header: dict[str, Any], variables: Variables) -> byt
         name: np.ascontiguousarray(x, np.float16 if name.endswith("kernel") else np.float32)
         for name, x in traverse_util.flatten_dict(variables, sep="/").items()
     }
-    text = json.dumps({"version": FORMAT_VERSION, **header})
-    return safetensors.numpy.save(tensors, {package: text})
+    return tensorfile.serialise(package, FORMAT_VERSION, header, tensors)
 
 
 def digest(variables: Any) -> str:
@@ -48,29 +45,16 @@ def locate(source: str) -> Path:
     return store.pull(name)
 
 
-def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    """Every tensor of a safetensors file, as float32."""
-    try:
-        return {k: v.astype(np.float32) for k, v in safetensors.numpy.load_file(path).items()}
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot read the weights in {path}: {first_line(error)}") from error
+def read(path: Path, package: str) -> tuple[tensorfile.Header | None, Variables]:
+    """The header and variables that `package` wrote, or else None and the tensors by name."""
+    header, stored = tensorfile.read(path, package, FORMAT_VERSION, "the weights")
+    tensors = {name: x.astype(np.float32) for name, x in stored.items()}
+    return header, traverse_util.unflatten_dict(tensors, sep="/") if header else tensors
 
 
-def read(path: Path, package: str) -> tuple[dict[str, Any] | None, Variables]:
-    """The header and variables that `package` wrote, or else None and the tensors as they are."""
-    tensors = read_tensors(path)
-    with safetensors.safe_open(path, "numpy") as file:
-        text = (file.metadata() or {}).get(package)
-    if text is None:
-        return None, tensors
-    try:
-        header = json.loads(text)
-        version = int(header.pop("version"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is corrupt: its header is unreadable") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} is from a later release (format {version}): upgrade")
-    return header, traverse_util.unflatten_dict(tensors, sep="/")
+def read_tensors(path: Path) -> tensorfile.Tensors:
+    """Every tensor of someone else's safetensors file, as float32."""
+    return read(path, package="")[1]
 
 
 def check(source: object, variables: Variables, init: Callable, model: str) -> None:

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from dmp_jax.common import winograd
 from dmp_jax.common.numerics import product
-from dmp_jax.encoders import winograd
 
 WIDTHS = (64, 128, 256)
 

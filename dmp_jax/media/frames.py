@@ -1,6 +1,5 @@
 """A frame, and the still images that frames are read from."""
 
-import re
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from dmp_jax.common.errors import InputError
+from dmp_jax.common.names import natural_order
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm"})
 
@@ -40,12 +40,6 @@ def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
 def encode_jpeg(rgb: UInt8[np.ndarray, "H W 3"], quality: int = 95) -> bytes:
     """The bytes of a JPEG file."""
     return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
-
-
-def natural_order(path: Path) -> tuple:
-    """A sort key that puts 2 before 10, and ignores case and suffix."""
-    parts = re.split(r"([0-9]+)", (path.parent / path.stem).as_posix().casefold())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
 
 def list_images(folder: Path) -> tuple[Path, ...]:

@@ -2,8 +2,8 @@
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import Command
-from dmp_jax.cli.options import define_data_dir, define_settings
+from dmp_jax.common.commands.dispatch import Command
+from dmp_jax.common.commands.options import define_data_dir, define_settings
 from pathtracker_jax.cli import options
 from pathtracker_jax.condition import Condition
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import Command
+from dmp_jax.common.commands.dispatch import Command
 from dmp_jax.common.errors import InputError
 from pathtracker_jax.cli import options
 from pathtracker_jax.condition import SIZES, Condition

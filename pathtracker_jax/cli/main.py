@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from dmp_jax.cli.dispatch import dispatch
+from dmp_jax.common.commands.dispatch import dispatch
 from pathtracker_jax.cli import build, evaluate, generate, predict, report, show, sweep, train
 
 COMMANDS = {

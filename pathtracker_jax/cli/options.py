@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from dmp_jax.cli import options
+from dmp_jax.common.commands import options
 from pathtracker_jax.condition import Condition
 
 

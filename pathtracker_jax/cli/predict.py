@@ -6,7 +6,7 @@ from pathlib import Path
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.common.commands.dispatch import Command, require
 from pathtracker_jax.cli import options
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import Command
-from dmp_jax.cli.options import define_output
+from dmp_jax.common.commands.dispatch import Command
+from dmp_jax.common.commands.options import define_output
 from dmp_jax.common.errors import InputError
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import Command
-from dmp_jax.cli.options import define_output
+from dmp_jax.common.commands.dispatch import Command
+from dmp_jax.common.commands.options import define_output
 from dmp_jax.common.errors import InputError
 from pathtracker_jax.cli import options
 

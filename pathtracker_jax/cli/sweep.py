@@ -4,8 +4,8 @@ import re
 
 from absl import flags
 
-from dmp_jax.cli import cluster
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.common.commands import cluster
+from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 from pathtracker_jax.condition import SIZES
 from pathtracker_jax.experiments import plan, published

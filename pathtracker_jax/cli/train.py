@@ -2,8 +2,8 @@
 
 from absl import flags
 
-from dmp_jax.cli import cluster, options
-from dmp_jax.cli.dispatch import Command, require
+from dmp_jax.common.commands import cluster, options
+from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 from pathtracker_jax.experiments.config import RECIPES, TaskConfig
 

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from dmp_jax.common.errors import InputError, first_line
-from dmp_jax.media.frames import natural_order
+from dmp_jax.common.names import natural_order
 from pathtracker_jax.condition import MAX_FRAMES, SIZE
 
 _FRAME = (SIZE, SIZE, 3)

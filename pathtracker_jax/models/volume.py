@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from dmp_jax.common import winograd
 from dmp_jax.common.numerics import product
-from dmp_jax.encoders import winograd
 
 Video = Float[Array, "B T H W C"]
 Kernel = Float[Array, "size size size C O"]

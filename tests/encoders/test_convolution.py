@@ -3,7 +3,8 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.encoders import resnet, winograd
+from dmp_jax.common import winograd
+from dmp_jax.encoders import resnet
 from dmp_jax.encoders.embedder import Architecture, Embedder
 
 

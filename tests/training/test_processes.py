@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 import pytest
 from jax import tree
 
-from dmp_jax.cli.cluster import STOPPED
+from dmp_jax.common.commands.cluster import STOPPED
 from tests.support import scene, write_frames
 
 pytestmark = pytest.mark.xdist_group("processes")  # They share compiled steps.

@@ -9,7 +9,8 @@ import scipy.special
 from absl import flags
 
 from dmp_jax import Tracker
-from dmp_jax.cli import options, train
+from dmp_jax.cli import train
+from dmp_jax.common.commands import options
 from dmp_jax.common.config import MatchingConfig
 from dmp_jax.common.settings import check
 from dmp_jax.training import losses

@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from dmp_jax.cli.dispatch import require
+from dmp_jax.common.commands.dispatch import require
 from dmp_jax.common.errors import InputError, first_line
 
 STOPPED = 75  # EX_TEMPFAIL: the run saved and stopped early, and the same command resumes it.

@@ -2,15 +2,9 @@
 
 import dataclasses
 import os
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
-
-from dmp_jax.common.config import PRESETS, Config
-
-if TYPE_CHECKING:
-    from dmp_jax.tracking.tracker import Tracker
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -47,37 +41,3 @@ def define_data_dir(values: flags.FlagValues) -> None:
     """`--data_dir`, with the default of TFDS."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     flags.DEFINE_string("data_dir", default, "Where built datasets are kept.", flag_values=values)
-
-
-def define_tracker(values: flags.FlagValues, preset: str = "accurate") -> None:
-    """`--preset`, and a flag to change each of its settings."""
-    meaning = "The tracker. The flags below change single settings of it."
-    flags.DEFINE_enum("preset", preset, list(PRESETS), meaning, flag_values=values)
-    define_settings(values, Config, defaults=False)
-
-
-def make_tracker(values: flags.FlagValues) -> "Tracker":
-    """The tracker that the flags describe."""
-    from dmp_jax.tracking.tracker import Tracker
-
-    return Tracker(values.preset, **read_settings(values, Config))
-
-
-def announce(values: flags.FlagValues) -> None:
-    """Says which device does the work, since a GPU install may have fallen back to the CPU."""
-    from dmp_jax.common.devices import device_name
-
-    print(f"Tracking with preset {values.preset} on {device_name()}.", file=sys.stderr)
-
-
-def record(values: flags.FlagValues, tracker: "Tracker") -> dict[str, Any]:
-    """All that lies behind a result, for its `config.json`."""
-    from dmp_jax.common.devices import device_name
-    from dmp_jax.common.weightfile import digest
-
-    return {
-        "preset": values.preset,
-        "settings": dataclasses.asdict(tracker.config),
-        "weights_sha256": digest(tracker.model.encoder.resnet),
-        "device": device_name(),
-    }

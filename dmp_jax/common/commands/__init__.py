@@ -1,0 +1,1 @@
+"""What the command lines of both packages are built from. Only they import this."""
