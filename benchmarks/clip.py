@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dmp_jax.data import demo
-from dmp_jax.media.container import VideoWriter
 from dmp_jax.media.frames import Frame
 from dmp_jax.media.indexed import write_mask
+from dmp_jax.media.mp4 import VideoWriter
 
 
 class Cost(NamedTuple):

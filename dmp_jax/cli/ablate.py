@@ -1,6 +1,6 @@
 """`dmp ablate`."""
 
-import json
+from functools import partial
 from pathlib import Path
 
 from absl import flags
@@ -23,22 +23,25 @@ def _define(values: flags.FlagValues) -> None:
 def _run(values: flags.FlagValues) -> None:
     require(values, "root", "out", "studies")
 
-    from dmp_jax.common import staging
+    from dmp_jax.common.staging import Destination
     from dmp_jax.evaluation import ablation, davis
+    from dmp_jax.evaluation.folder import CONFIG, unlisted, write_config
 
     studies = list(dict.fromkeys(values.studies))
     if not studies or not set(studies) <= set(ablation.STUDIES):
         raise InputError(f"--studies takes some of {', '.join(ablation.STUDIES)}")
-    root, out, names = Path(values.root), Path(values.out), [*ablation.NAMES, "config.json"]
+    root, out, names = Path(values.root), Path(values.out), [*ablation.NAMES, CONFIG]
     sequences = davis.open_split(root, values.split)
-    staging.check_free(out, names, values.overwrite, [root], resumes=True)
+    earlier = partial(unlisted, ablation.NAMES)
+    destination = Destination(out, names, values.overwrite, earlier, [root], resumes=True)
+    destination.check()
     tracker = tracker_flags.make_tracker(values)
     config = {"root": str(root.resolve()), "split": values.split, "studies": studies}
     config |= tracker_flags.record(values, tracker)
-    with staging.staged(out, names, values.overwrite, config) as folder:
+    with destination.staged(config) as folder:
         tracker_flags.announce(values)
         table = ablation.ablate(tracker, sequences, studies, folder)
-        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+        write_config(folder, config)
     print(table, end="")
 
 

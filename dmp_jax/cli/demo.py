@@ -15,20 +15,29 @@ def _define(values: flags.FlagValues) -> None:
     tracker_flags.define(values, "fast")
 
 
+def _unlisted(out: Path) -> list[Path]:
+    from dmp_jax.export import earlier
+
+    tracked = earlier.unlisted(out)
+    clip = ("demo_clip/frames/{}.jpg", "demo_clip/masks/{}.png")
+    return tracked + [out / name.format(path.stem) for path in tracked for name in clip]
+
+
 def _run(values: flags.FlagValues) -> None:
     from PIL import Image
 
-    from dmp_jax.common import staging
+    from dmp_jax.common.staging import Destination
     from dmp_jax.data import demo
     from dmp_jax.evaluation import davis
     from dmp_jax.export import writer
     from dmp_jax.jobs.pipeline import track_video
     from dmp_jax.media.indexed import write_mask
 
-    out, names = Path(values.out), ("demo_clip", *writer.NAMES)
-    staging.check_free(out, names, values.overwrite)
+    out = Path(values.out)
+    destination = Destination(out, ("demo_clip", *writer.NAMES), values.overwrite, _unlisted)
+    destination.check()
     tracker = tracker_flags.make_tracker(values)
-    with staging.staged(out, names, values.overwrite) as folder:
+    with destination.staged(tracker_flags.record(values, tracker)) as folder:
         tracker_flags.announce(values)
         frames, truth = folder / "demo_clip/frames", folder / "demo_clip/masks"
         frames.mkdir(parents=True)

@@ -1,7 +1,7 @@
 """`dmp evaluate`."""
 
-import json
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
@@ -44,9 +44,10 @@ def _open(name: str, root: Path, split: str, year: str | None, prompt: str) -> "
 
 
 def _run(values: flags.FlagValues, name: str) -> None:
-    from dmp_jax.common import staging
+    from dmp_jax.common.staging import Destination
     from dmp_jax.evaluation.benchmark import SUBMISSION, track_all
     from dmp_jax.evaluation.davis import table_names
+    from dmp_jax.evaluation.folder import CONFIG, unlisted, write_config
 
     if (name := name.replace("_", "-")) not in _SPLITS:
         raise InputError(f"unknown benchmark {name!r}: choose from {', '.join(_SPLITS)}")
@@ -57,10 +58,25 @@ def _run(values: flags.FlagValues, name: str) -> None:
     benchmark = _open(name, root, split, values.year, values.prompt)
     stored = Path(values.predictions or root)
     # One folder holds one evaluation, so the files of any other split or benchmark go too.
-    names = {*table_names(split), SUBMISSION, "config.json"}
+    names = {*table_names(split), SUBMISSION, CONFIG}
     names |= {path.name for pattern in table_names("*") for path in out.glob(pattern)}
     names |= {x for x in ("masks", "points") if (out / x).resolve() != stored.resolve()}
-    staging.check_free(out, names, values.overwrite, [root, stored], not values.predictions)
+    earlier = partial(
+        unlisted, (*table_names("*"), SUBMISSION, "masks/*/*.png", "points/*/*/joints.npy")
+    )
+    written = {*table_names(split), SUBMISSION, CONFIG, benchmark.folder}
+    sequences = set() if values.predictions else {job.name for job in benchmark.jobs()}
+
+    def writes(file: str) -> bool:
+        inside = PurePosixPath(file.removeprefix(f"{benchmark.folder}/"))
+        return file in written or (
+            str(inside.parent) in sequences and inside.suffix in (".png", ".npy")
+        )
+
+    destination = Destination(
+        out, names, values.overwrite, earlier, [root, stored], not values.predictions, writes
+    )
+    destination.check()
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
@@ -68,12 +84,12 @@ def _run(values: flags.FlagValues, name: str) -> None:
     config |= (
         tracker_flags.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
     )
-    with staging.staged(out, names, values.overwrite, config if tracker else None) as folder:
+    with destination.staged(config) as folder:
         if tracker:
             tracker_flags.announce(values)
             track_all(benchmark.jobs(), tracker, stored := folder / benchmark.folder)
         summary = benchmark.finish(stored, folder)
-        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+        write_config(folder, config)
     print(summary)
 
 

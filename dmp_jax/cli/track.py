@@ -17,21 +17,32 @@ if TYPE_CHECKING:
 
 
 def _define(values: flags.FlagValues) -> None:
-    meaning = "An image of the objects, or a folder of them named by frame."
+    meaning = (
+        "An image in which each object is painted in a colour of its own. Or a folder of such "
+        "images, each with its frame's number in its name: later ones correct or add objects."
+    )
     flags.DEFINE_string("mask", None, meaning, flag_values=values)
-    flags.DEFINE_string("points", None, "A CSV file: [frame,][id,]x,y.", flag_values=values)
-    meaning = "x0,y0,x1,y1: the corners of a tight box around an object. Repeat it for more."
+    meaning = "x0,y0,x1,y1: the top left and bottom right pixel of an object. Repeat it for more."
     flags.DEFINE_multi_string("box", [], meaning, flag_values=values)
-    meaning = "The frame that the prompts belong to, if not the first. Tracking goes both ways."
+    meaning = (
+        "A CSV file of points to follow, with the columns x and y, and optionally frame and id."
+    )
+    flags.DEFINE_string("points", None, meaning, flag_values=values)
+    meaning = "The frame that you marked, if not the first. Tracking goes both ways from there."
     flags.DEFINE_integer("frame", None, meaning, 0, flag_values=values)
-    flags.DEFINE_bool("cutouts", False, "Also write the objects as RGBA.", flag_values=values)
-    meaning = "Also write state.safetensors, to resume from."
-    flags.DEFINE_bool("save_state", False, meaning, flag_values=values)
-    flags.DEFINE_string("resume", None, "Go on from this saved state.", flag_values=values)
     options.define_output(values)
-    flags.DEFINE_integer("start", 0, "The first frame to track, from 0.", 0, flag_values=values)
-    flags.DEFINE_integer("end", None, "Stop before this frame.", 1, flag_values=values)
-    flags.DEFINE_float("fps", 24, "The rate of a folder of frames.", 0.01, 1000, flag_values=values)
+    meaning = "The first frame to track, from 0. With --overwrite, earlier results before it stay."
+    flags.DEFINE_integer("start", 0, meaning, 0, flag_values=values)
+    meaning = "Stop before this frame. With --overwrite, earlier results from it onwards stay."
+    flags.DEFINE_integer("end", None, meaning, 1, flag_values=values)
+    meaning = "Also write each frame with a transparent background around the objects."
+    flags.DEFINE_bool("cutouts", False, meaning, flag_values=values)
+    meaning = "Also write state.safetensors, from which --resume goes on."
+    flags.DEFINE_bool("save_state", False, meaning, flag_values=values)
+    meaning = "Go on after the last frame of an earlier run, from its state.safetensors."
+    flags.DEFINE_string("resume", None, meaning, flag_values=values)
+    meaning = "Frames per second of the overlay, if VIDEO is a folder of images or a TIFF stack."
+    flags.DEFINE_float("fps", 24, meaning, 0.01, 1000, flag_values=values)
     tracker_flags.define(values)
 
 
@@ -45,12 +56,23 @@ def _restored(values: flags.FlagValues, video: "Video") -> "Tracker":
     return tracker
 
 
+def _span(values: flags.FlagValues, tracker: "Tracker | None") -> range:
+    start = tracker.frame if tracker else values.start
+    if values.end is not None and values.end <= start:
+        raise InputError(f"--end ({values.end}) must be greater than the first frame ({start})")
+    if values.start > start:
+        raise InputError(f"{values.resume} goes on at frame {start}, not at --start")
+    return range(start, values.end or sys.maxsize)
+
+
 def _run(values: flags.FlagValues, source: str) -> None:
     from fractions import Fraction
 
-    from dmp_jax.common import staging
     from dmp_jax.export import writer
+    from dmp_jax.jobs.folder import WHOLE, ResultFolder, runs_on
+    from dmp_jax.media import mp4
     from dmp_jax.media.video import open_video
+    from dmp_jax.prompts.legend import Legend
     from dmp_jax.prompts.timeline import read_prompts
 
     require(values, "out")
@@ -58,30 +80,43 @@ def _run(values: flags.FlagValues, source: str) -> None:
         other = " for --cutouts" if values.points else ", or --points"
         raise InputError(f"--mask or --box is required{other}")
     out = Path(values.out)
-    inputs = [Path(path) for path in (source, values.mask, values.points, values.resume) if path]
-    staging.check_free(out, writer.NAMES, values.overwrite, inputs)
     video = open_video(source, Fraction(values.fps).limit_denominator(1001))
+    mp4.check_size(next(video.frames()).rgb.shape)
     tracker = _restored(values, video) if values.resume else None
-    start = tracker.frame if tracker else values.start
-    if values.end is not None and values.end <= start:
-        raise InputError(f"--end ({values.end}) must be greater than the first frame ({start})")
-    if values.start > start:
-        raise InputError(f"{values.resume} goes on at frame {start}, not at --start")
-    span = range(start, values.end or sys.maxsize)
+    span = _span(values, tracker)
+
+    # A run that goes on from another, or redoes a part of it, keeps the meaning of its colours.
+    before = Path(values.resume).parent if values.resume else out
+    earlier = [] if span == WHOLE else runs_on(video, before)
+    legend = Legend(earlier[-1]["colours"] if earlier else ())
     frame = values.start if values.frame is None else values.frame
     known = tracker.ids if tracker else ()
-    prompts = read_prompts(video, span, frame, values.mask, values.points, values.box, known)
+    prompts = read_prompts(
+        video, span, frame, values.mask, values.points, values.box, legend, known
+    )
     if not (prompts.frames or tracker):
         raise InputError("no prompt lies between --start and --end")
+
+    objects = bool(prompts.masks or prompts.boxes or known)
+    points = bool(prompts.points or (tracker and tracker.point_ids))
+    wanted = writer.names_for(objects, points, values.cutouts) + [writer.STATE] * values.save_state
+    files = {x: Path(path) for x in ("mask", "points", "resume") if (path := values[x].value)}
+    folder = ResultFolder(out, video, span, wanted, values.overwrite, [video.path, *files.values()])
 
     from dmp_jax.jobs.pipeline import track_video
 
     tracker = tracker or tracker_flags.make_tracker(values)
-    with staging.staged(out, writer.NAMES, values.overwrite) as folder:
+    given = {name: str(path.resolve()) for name, path in files.items()}
+    run = tracker_flags.record(values, tracker)
+    run["colours"] = list(legend.colours.items())
+    run["prompts"] = given | {"boxes": values.box, "frame": frame, "read": prompts.describe()}
+    with folder.staged(run) as stage:
+        for line in run["prompts"]["read"]:
+            print(line, file=sys.stderr)
         tracker_flags.announce(values)
-        count = track_video(tracker, video, prompts, folder, start, values.end, values.cutouts)
+        count = track_video(tracker, video, prompts, stage, span.start, values.end, values.cutouts)
         if values.save_state:
-            tracker.save(folder / writer.STATE)
+            tracker.save(stage / writer.STATE)
     print(f"Tracked {count} frames into {out}")
 
 

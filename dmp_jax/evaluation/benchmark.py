@@ -1,7 +1,6 @@
 """What every benchmark supplies, and how its sequences are shared among the devices."""
 
 import queue
-import shutil
 import threading
 import zipfile
 from collections.abc import Callable, Iterable
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import tqdm
 
+from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.threads import write_behind
 from dmp_jax.media.frames import Frame
@@ -83,16 +83,12 @@ def track_all(jobs: list[Job], tracker: "Tracker", predictions: Path) -> None:
 
     def run(job: Job) -> None:
         device, ours = idle.get()
-        partial = predictions.with_name("partial") / job.name
         try:
             check()
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
             ours.reset()
-            with jax.default_device(device):
-                job.save(partial, follow(ours, job.video, job.prompts(), progress=check))
-            (predictions / job.name).parent.mkdir(parents=True, exist_ok=True)
-            partial.rename(predictions / job.name)
+            with atomic.replacing(predictions / job.name) as folder, jax.default_device(device):
+                folder.mkdir()
+                job.save(folder, follow(ours, job.video, job.prompts(), progress=check))
         finally:
             idle.put((device, ours))
 

@@ -3,24 +3,21 @@
 import contextlib
 import dataclasses
 import itertools
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import tqdm
 
+from dmp_jax.common.spool import reversed_on_disk
 from dmp_jax.common.threads import read_ahead, write_behind
 from dmp_jax.export import writer
 from dmp_jax.media.frames import Frame
 from dmp_jax.media.video import Video
 from dmp_jax.prompts.timeline import Prompts
-from dmp_jax.tracking.result import Tracked
+from dmp_jax.tracking.result import Result, Tracked
 from dmp_jax.tracking.tracker import Tracker
-
-_ARRAYS = ("mask", "points", "visible", "point_confidence")
 
 
 def _tracked(tracker: Tracker, frames: Iterable[Frame], prompts: Prompts) -> Tracked:
@@ -39,21 +36,17 @@ def _before(
 ) -> Tracked:
     """The frames from `start` to the first prompt. They are tracked backwards, and wait on disk."""
     first = prompts.frames[0]
-    with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
+
+    def backwards() -> Iterator[Result]:
         for frame, result in _tracked(tracker, video.backwards(start, first + 1), prompts):
-            arrays = {name: getattr(result, name) for name in _ARRAYS}
-            values = list(result.confidence.values())
-            np.savez_compressed(Path(scratch, str(frame.number)), confidence=values, **arrays)
             if frame.number != first:
                 progress()
-        for frame in read_ahead(video.frames(start, first)):
-            with np.load(Path(scratch, f"{frame.number}.npz")) as kept:
-                confidence = dict(zip(result.confidence, kept["confidence"].tolist(), strict=True))
-                arrays = {name: kept[name] for name in _ARRAYS}
-            yield (
-                frame,
-                dataclasses.replace(result, frame=frame.number, confidence=confidence, **arrays),
-            )
+                yield dataclasses.replace(result, frame=frame.number)
+
+    for result, frame in zip(
+        reversed_on_disk(backwards()), read_ahead(video.frames(start, first)), strict=True
+    ):
+        yield frame, result
 
 
 def follow(
@@ -87,9 +80,8 @@ def track_video(
     cutouts: bool = False,
 ) -> int:
     """Writes the result files of frames `start` to `end` into `folder`, and counts the frames."""
-    wanted = [writer.POINTS] * bool(prompts.points or tracker.point_ids)
-    if prompts.masks or prompts.boxes or tracker.ids:
-        wanted += [writer.MASKS, writer.OBJECTS, *[writer.CUTOUTS] * cutouts]
+    objects = bool(prompts.masks or prompts.boxes or tracker.ids)
+    wanted = writer.names_for(objects, bool(prompts.points or tracker.point_ids), cutouts)
     total = len(range(video.count)[start:end]) if video.count else None
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(tqdm.tqdm(total=total, unit="frame"))

@@ -1,23 +1,29 @@
-"""Video files, through PyAV. Import this only where one is read or written."""
+"""Reads video files as a player shows them, through PyAV. Import this only where one is read."""
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
-from jaxtyping import UInt8
 
-from dmp_jax.common.errors import InputError
-from dmp_jax.media.frames import Frame
+from dmp_jax.common.errors import InputError, InputWarning
+from dmp_jax.media.frames import ColourTags, Frame
 
 _SLACK = 0.25  # Seconds by which a whole file may fall short of its header.
+_MAX_RATE = 240  # A header that says more is checked against the frames' times.
+_REORDER = 32  # Pictures that a decoder may still hold when damage reaches it, and more.
+_MATRICES = (1, 4, 5, 6, 7, 9)  # Those that FFmpeg converts both ways.
 # PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
+
+
+def _may_be_still(stream: av.VideoStream) -> bool:
+    return stream.frames == 1 or stream.codec_context.name in ("mjpeg", "png")
 
 
 @contextlib.contextmanager
@@ -26,9 +32,11 @@ def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, a
     options = {"protocol_whitelist": "file"}
     try:
         with av.open(str(path.resolve()), options=options, **_ANY_TAGS) as container:
-            if not container.streams.video:
+            cover = av.stream.Disposition.attached_pic
+            streams = [x for x in container.streams.video if not x.disposition & cover]
+            if not streams:
                 raise InputError(f"{path} has no video stream")
-            yield container, container.streams.video[0]
+            yield container, min(streams, key=_may_be_still)
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a readable video: {error.strerror}") from error
 
@@ -39,71 +47,113 @@ def _fraction(rational: Any) -> Fraction:
 
 def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, int | None]:
     """The frame rate, the unit of time and, if the header has it, the number of frames."""
-    with _picture_stream(path) as (_, stream):
+    with _picture_stream(path) as (container, stream):
         rate = _fraction(stream.average_rate or stream.guessed_rate or usual_rate)
-        return rate, _fraction(stream.time_base or 1 / rate), stream.frames or None
+        tick = _fraction(stream.time_base or 1 / rate)
+        if not stream.average_rate or rate > _MAX_RATE:
+            packets = itertools.islice(container.demux(stream), 256)
+            if len(times := {packet.pts for packet in packets if packet.pts is not None}) > 1:
+                rate = ((len(times) - 1) / tick / (max(times) - min(times))).limit_denominator(1001)
+        return rate, tick, stream.frames or None
 
 
 def _pictures(
-    path: Path, container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction
-) -> Iterator[av.VideoFrame]:
-    """FFmpeg ends a truncated file without a word, so its end is checked against its header."""
+    container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction
+) -> Iterator[av.VideoFrame | None]:
+    """The decoded pictures, with None wherever the file shows signs of damage.
+
+    FFmpeg passes over damage in Matroska without a word, which leaves a gap between the places of
+    two packets. It is as silent at the end of a truncated file, so that is checked against the
+    header, and raises `EOFError`.
+    """
     indexed = container.format.name.startswith(("mov", "matroska", "avi"))
-    promised, reached, count = (container.duration or 0) / av.time_base, 0.0, 0
+    contiguous = container.format.name.startswith("matroska")
+    promised, reached = (container.duration or 0) / av.time_base, 0.0
+    place, cut = None, False
     for packet in container.demux():
-        if indexed and packet.is_corrupt:
-            break
+        if packet.size:
+            cut = indexed and packet.is_corrupt
+            if contiguous and packet.pos is not None:
+                if place and packet.pos > place + 128:  # More than the containers' own headers.
+                    yield None
+                extra = sum(data.data_size for data in packet.iter_sidedata())
+                place = max(place or 0, packet.pos + packet.size + extra)
         if packet.pts is not None and packet.time_base:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is stream:
-            pictures = stream.decode(packet)
-            count += len(pictures)
-            yield from pictures
-    else:
-        if not indexed or reached > promised - max(3 / float(rate), _SLACK):
-            return
-    raise InputError(f"{path} is truncated: it breaks off after {count} frames")
+        if packet.stream is stream and not (cut and packet.size):
+            try:
+                yield from stream.decode(packet)
+            except av.FFmpegError:
+                yield None
+    if cut or (indexed and reached <= promised - max(3 / float(rate), _SLACK)):
+        raise EOFError
+
+
+def _timed(
+    path: Path, rate: Fraction, tick: Fraction, start: int
+) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
+    """Each frame's picture, time and pixel aspect. Times only rise.
+
+    A frame that damage has taken repeats the one before it, so later ones keep their numbers.
+    """
+
+    def warn(first: int, last: int, outcome: str) -> None:
+        frames = f"frame {first}" if first == last else f"frames {first} to {last}"
+        if last >= start:
+            warnings.warn(f"{path} is damaged at {frames}, {outcome}", InputWarning, stacklevel=1)
+
+    with _picture_stream(path) as (container, stream):
+        aspect = _fraction(stream.sample_aspect_ratio or 1)
+        by_order = container.format.name == "avi"  # It stores no times; FFmpeg's guesses are off.
+        length = Fraction(container.duration or 60 * av.time_base, av.time_base)
+        held, time, count, suspect = None, -1 / rate, 0, 0
+        try:
+            for picture in _pictures(container, stream, rate):
+                if picture is None:
+                    suspect = _REORDER
+                    continue
+                stamp = picture.dts if by_order or picture.pts is None else picture.pts
+                if held is None and stamp is not None:
+                    origin = stream.start_time if suspect else None
+                    time = (stamp if origin is None else origin) * tick - 1 / rate
+                step = Fraction(0) if stamp is None else stamp * tick - time
+                if suspect and step <= length and (lost := round(step * rate) - 1) > 0:
+                    warn(count, count + lost - 1, "which a neighbouring frame stands in for")
+                    for k in range(lost):
+                        yield held or picture, time + (k + 1) / rate, aspect
+                    count += lost
+                if picture.is_corrupt:
+                    warn(count, count, "which is tracked as it decodes")
+                time += step if step > 0 else 1 / rate
+                yield picture, time, aspect
+                held, count, suspect = picture, count + 1, max(0, suspect - 1)
+        except (EOFError, av.FFmpegError):
+            raise InputError(f"{path} is truncated: it breaks off after {count} frames") from None
+        if suspect == _REORDER or (suspect and count < stream.frames):
+            warn(count, max(count, stream.frames - 1), "where it ends early")
+
+
+def _tags(picture: av.VideoFrame) -> ColourTags:
+    """Without a tag, players take HD for BT.709 and anything smaller for BT.601."""
+    matrix = picture.colorspace
+    if matrix not in _MATRICES:
+        matrix = 1 if picture.width >= 1280 or picture.height > 576 else 6
+    full = picture.color_range == 2 and not picture.format.is_rgb
+    return ColourTags(matrix, full, picture.color_primaries, picture.color_trc)
 
 
 def decode(
     path: Path, rate: Fraction, tick: Fraction, start: int, end: int | None
 ) -> Iterator[Frame]:
-    """Frames `start` to `end`, turned as a player would turn them."""
-    with _picture_stream(path) as (container, stream):
-        aspect = _fraction(stream.sample_aspect_ratio or 1)
-        pictures = enumerate(_pictures(path, container, stream, rate))
-        for number, picture in itertools.islice(pictures, start, end):
-            time = number / rate if picture.pts is None else picture.pts * tick
-            turns = round(picture.rotation / 90)
-            rgb = np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), turns))
-            yield Frame(number, f"{number:05d}", time, rgb, 1 / aspect if turns % 2 else aspect)
-
-
-class VideoWriter:
-    """An H.264 MP4 whose frames keep their times, counted from the first. Closing finishes it."""
-
-    def __init__(self, path: Path, first: Frame, rate: Fraction, tick: Fraction) -> None:
-        self._container = av.open(str(path.resolve()), "w", "mp4", {"movflags": "faststart"})
-        # Without B-frames, the file's duration stays right when frames come at uneven times.
-        options = {"preset": "superfast", "crf": "21", "bf": "0"}
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(65535), options)
-        codec = self._stream.codec_context
-        # Players want 4:2:0, which needs even sides.
-        codec.height, codec.width = (n + n % 2 for n in first.rgb.shape[:2])
-        codec.pix_fmt, codec.time_base, codec.sample_aspect_ratio = "yuv420p", tick, first.aspect
-        codec.colorspace, codec.color_range = 6, 1  # BT.601, limited range: what OpenCV gives.
-        self._origin, self._tick, self._last = first.time, tick, -1
-
-    def write(self, rgb: UInt8[np.ndarray, "H W 3"], time: Fraction) -> None:
-        """Appends a frame that is shown at `time`, in the source's seconds."""
-        rgb = cv2.copyMakeBorder(rgb, 0, len(rgb) % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
-        planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), np.uint8)
-        picture = av.VideoFrame.from_ndarray(planes, "yuv420p")
-        self._last = max(self._last + 1, round((time - self._origin) / self._tick))
-        picture.pts, picture.time_base = self._last, self._tick
-        self._container.mux(self._stream.encode(picture))
-
-    def close(self) -> None:
-        """Writes the frames that the encoder still holds, and the index."""
-        with self._container:
-            self._container.mux(self._stream.encode())
+    """Frames `start` to `end`, turned and flipped as the display matrix says."""
+    timed = enumerate(_timed(path, rate, tick, start))
+    for number, (picture, time, aspect) in itertools.islice(timed, start, end):
+        tags = _tags(picture)
+        untagged = picture.colorspace == 2 and not picture.format.is_rgb
+        rgb = picture.to_ndarray(format="rgb24", src_colorspace=tags.matrix if untagged else None)
+        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5]
+            if abs(b) > abs(a):
+                rgb, aspect, a, d = rgb.swapaxes(0, 1), 1 / aspect, c, b
+            rgb = rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        yield Frame(number, f"{number:05d}", time, np.ascontiguousarray(rgb), aspect, tags)

@@ -16,6 +16,15 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
+class ColourTags(NamedTuple):
+    """How a video codes its colours, in the numbers of H.273. 2 is "unspecified"."""
+
+    matrix: int = 6  # BT.601.
+    full_range: bool = False
+    primaries: int = 2
+    transfer: int = 2
+
+
 class Frame(NamedTuple):
     """One picture, with its number in the source, its name for outputs and its time in seconds.
 
@@ -27,6 +36,7 @@ class Frame(NamedTuple):
     time: Fraction
     rgb: UInt8[np.ndarray, "H W 3"]
     aspect: Fraction = Fraction(1)
+    tags: ColourTags = ColourTags()
 
 
 def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
@@ -42,8 +52,8 @@ def encode_jpeg(rgb: UInt8[np.ndarray, "H W 3"], quality: int = 95) -> bytes:
     return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
-def list_images(folder: Path) -> tuple[Path, ...]:
+def list_images(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> tuple[Path, ...]:
     """A folder's images in natural order, without hidden files."""
-    paths = (p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES)
+    paths = (p for p in folder.iterdir() if p.suffix.lower() in suffixes)
     paths = (p for p in paths if p.name[0] != "." and not p.is_dir())
     return tuple(sorted(paths, key=natural_order))

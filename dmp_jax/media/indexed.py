@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from dmp_jax.common.errors import InputError, first_line
 
 VOID = 255
+NO_VOID = "dmp-jax ids"  # The key of a PNG text which says that 255 is an id like any other.
 
 # The DAVIS palette deals an id's bits out to red, green and blue in turn, highest place first.
 _BITS = (np.arange(256)[:, None] >> np.arange(9) & 1).reshape(256, 3, 3)
@@ -17,9 +18,10 @@ PALETTE = (_BITS << np.array([[7], [6], [5]])).sum(1).astype(np.uint8)
 
 def write_mask(path: Path, mask: UInt8[np.ndarray, "H W"]) -> None:
     """Saves an indexed PNG with the DAVIS palette."""
-    image = Image.fromarray(mask)
+    image, notes = Image.fromarray(mask), PngImagePlugin.PngInfo()
     image.putpalette(PALETTE.tobytes())
-    image.save(path, "PNG", compress_level=1)
+    notes.add_text(NO_VOID, "1")
+    image.save(path, "PNG", compress_level=1, pnginfo=notes)
 
 
 def ids_in(mask: UInt8[np.ndarray, "H W"] | None) -> list[int]:
@@ -27,11 +29,11 @@ def ids_in(mask: UInt8[np.ndarray, "H W"] | None) -> list[int]:
     return [] if mask is None else np.unique(mask[mask > 0]).tolist()
 
 
-def open_mask(path: Path) -> tuple[Image.Image, bool]:
-    """The upright image, and whether its format is lossy."""
+def open_mask(path: Path) -> Image.Image:
+    """The upright image."""
     try:
         with Image.open(path) as image:
-            return ImageOps.exif_transpose(image), image.format in ("JPEG", "MPO")
+            return ImageOps.exif_transpose(image)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -40,7 +42,7 @@ def open_mask(path: Path) -> tuple[Image.Image, bool]:
 
 def read_ids(path: Path) -> UInt8[np.ndarray, "H W"]:
     """A benchmark's mask: the stored values as they are."""
-    image, _ = open_mask(path)
+    image = open_mask(path)
     if image.mode not in ("P", "L", "LA", "1"):
         raise InputError(f"{path} must be an indexed or grey PNG, not {image.mode}")
     return np.asarray(image.getchannel(0) if image.mode == "LA" else image).astype(np.uint8)

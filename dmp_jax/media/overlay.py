@@ -6,20 +6,22 @@ from jaxtyping import Bool, Float, UInt8
 
 from dmp_jax.media.indexed import PALETTE
 
-Box = tuple[int, int, int, int]  # x, y, width, height
-
 # The masks' hues, at full brightness so that they show on dark footage.
 _COLOURS = (PALETTE * (255 / np.maximum(PALETTE.max(1, keepdims=True), 1))).round()
 
 
-def paint(
-    rgb: UInt8[np.ndarray, "H W 3"], mask: UInt8[np.ndarray, "H W"], boxes: dict[int, Box]
-) -> np.ndarray:
-    """Tints and outlines each object. `boxes` gives the bounding box of each id."""
+def draw(
+    rgb: UInt8[np.ndarray, "H W 3"],
+    mask: UInt8[np.ndarray, "H W"],
+    xy: Float[np.ndarray, "P 2"],
+    visible: Bool[np.ndarray, " P"],
+) -> UInt8[np.ndarray, "H W 3"]:
+    """A copy of the frame with each object tinted and outlined, and each point marked."""
     canvas = rgb.copy()
-    for number, (x, y, width, height) in boxes.items():
-        if not width:
+    for number in np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256])).tolist():
+        if not number:
             continue
+        x, y, width, height = cv2.boundingRect((mask == number).view(np.uint8))
         colour = _COLOURS[number].tolist()
         patch = canvas[y : y + height, x : x + width]
         inside = (mask[y : y + height, x : x + width] == number).view(np.uint8)
@@ -29,10 +31,13 @@ def paint(
             inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y)
         )
         cv2.drawContours(canvas, outlines, -1, colour, max(1, round(min(mask.shape) / 400)))
+    _mark(canvas, xy, visible)
     return canvas
 
 
-def mark(canvas: np.ndarray, xy: Float[np.ndarray, "P 2"], visible: Bool[np.ndarray, " P"]) -> None:
+def _mark(
+    canvas: np.ndarray, xy: Float[np.ndarray, "P 2"], visible: Bool[np.ndarray, " P"]
+) -> None:
     """Draws each point: a disc if it is visible, else a ring. A crowd gets smaller ones."""
     fine = 4  # Bits of sub-pixel precision.
     radius = round(2**fine * max(2, min(canvas.shape[:2]) / (100 if len(xy) < 200 else 240)))

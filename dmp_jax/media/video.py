@@ -1,8 +1,9 @@
-"""Reads a video file or a folder of images as one stream of frames."""
+"""Reads a video file, a TIFF stack or a folder of images as one stream of frames."""
 
 import dataclasses
+import functools
+import hashlib
 import itertools
-import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 from jaxtyping import UInt8
 
 from dmp_jax.common.errors import InputError, size_of
+from dmp_jax.common.spool import reversed_on_disk
+from dmp_jax.media import stills
 from dmp_jax.media.frames import Frame, decode_image, encode_jpeg, list_images
 
 FOLDER_RATE = Fraction(24)
@@ -25,7 +28,8 @@ class Video:
         rate: Frames per second, on average.
         tick: The unit in which frame times are whole numbers, in seconds.
         count: The number of frames, if it is known without decoding.
-        images: A folder's frames, in order. Empty for a video file.
+        images: A folder's frames, in order. Empty for a file.
+        stack: Whether the frames are the pages of a TIFF.
     """
 
     path: Path
@@ -33,11 +37,22 @@ class Video:
     tick: Fraction
     count: int | None
     images: tuple[Path, ...] = ()
+    stack: bool = False
+
+    def name(self, number: int) -> str:
+        """What a frame's outputs are called."""
+        return self.images[number].stem if self.images else f"{number:05d}"
+
+    def fingerprint(self) -> str:
+        """Tells this video from another, wherever it lies: by its first file's size and start."""
+        path = self.images[0] if self.images else self.path
+        with path.open("rb") as file:
+            return hashlib.sha256(b"%d " % path.stat().st_size + file.read(2**20)).hexdigest()[:16]
 
     def frames(self, start: int = 0, end: int | None = None) -> Iterator[Frame]:
         """Frames `start` to `end`, without `end`, upright and all of one size."""
         size = None
-        for frame in (self._from_folder if self.images else self._from_file)(start, end):
+        for frame in (self._stills if self.images or self.stack else self._decoded)(start, end):
             size = size or frame.rgb.shape
             if frame.rgb.shape != size:
                 raise InputError(
@@ -53,29 +68,36 @@ class Video:
         if self.images:
             yield from (next(self.frames(number)) for number in reversed(range(start, end)))
             return
-        with tempfile.TemporaryDirectory(prefix="dmp-") as scratch:
-            frames = []
-            for frame in self.frames(start, end):
-                Path(scratch, frame.name).write_bytes(encode_jpeg(frame.rgb, 98))
-                frames.append(frame._replace(rgb=np.empty(0, np.uint8)))
-            for frame in reversed(frames):
-                yield frame._replace(rgb=decode_image(Path(scratch, frame.name).read_bytes(), ""))
+        packed = (
+            (x._replace(rgb=x.rgb[:0]), encode_jpeg(x.rgb, 98)) for x in self.frames(start, end)
+        )
+        for frame, jpeg in reversed_on_disk(packed):
+            yield frame._replace(rgb=decode_image(jpeg, self.path))
 
-    def _from_folder(self, start: int, end: int | None) -> Iterator[Frame]:
-        for number in range(len(self.images))[start:end]:
-            path = self.images[number]
-            yield Frame(
-                number, path.stem, number / self.rate, decode_image(path.read_bytes(), path)
-            )
+    def _as_stored(self, numbers: range) -> Iterator[stills.Pixels]:
+        if self.stack:
+            return stills.read_pages(self.path, numbers)
+        return (stills.read_image(self.images[number]) for number in numbers)
 
-    def _from_file(self, start: int, end: int | None) -> Iterator[Frame]:
+    @functools.cached_property
+    def _range_in_use(self) -> tuple[float, float]:
+        return stills.range_in_use(self._as_stored(range(self.count or 0)))
+
+    def _stills(self, start: int, end: int | None) -> Iterator[Frame]:
+        numbers = range(self.count or 0)[start:end]
+        for number, image in zip(numbers, self._as_stored(numbers), strict=True):
+            if image.dtype != np.uint8:
+                image = stills.stretched(image, *self._range_in_use)
+            yield Frame(number, self.name(number), number / self.rate, stills.to_rgb(image))
+
+    def _decoded(self, start: int, end: int | None) -> Iterator[Frame]:
         from dmp_jax.media import container
 
         return container.decode(self.path, self.rate, self.tick, start, end)
 
 
 def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
-    """Checks that `path` is a video file or a folder of frames, and reads its header."""
+    """Checks that `path` is a video file, a TIFF or a folder of frames, and reads its header."""
     path = Path(path)
     if path.is_dir():
         images = list_images(path)
@@ -84,16 +106,21 @@ def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
         for a, b in itertools.pairwise(images):
             if a.stem == b.stem:
                 raise InputError(f"{path} has two frames of one name: {a.name} and {b.name}")
+        pages = stills.read_pages(images[0], range(min(2, stills.count_pages(images[0]))))
+        if len(shapes := [page.shape for page in pages]) > len(set(shapes)):
+            raise InputError(f"{images[0]} is a stack of frames: give that file, not its folder")
         return Video(path, folder_rate, 1 / folder_rate, len(images), images=images)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty")
+    if count := stills.count_pages(path):
+        return Video(path, folder_rate, 1 / folder_rate, count, stack=True)
     from dmp_jax.media import container
 
     return Video(path, *container.read_header(path, folder_rate))
 
 
 def read_frames(path: str | Path) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
-    """The RGB frames of a video file or a folder of images, one at a time."""
+    """The RGB frames of a video file, a TIFF stack or a folder of images, one at a time."""
     return (frame.rgb for frame in open_video(path).frames())

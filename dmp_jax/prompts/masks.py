@@ -1,22 +1,27 @@
-"""Masks as people draw them."""
+"""Masks as users give them: an array of ids, or an image that stores ids or is painted."""
 
-import itertools
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import UInt8
 from PIL import Image
 
-from dmp_jax.common.config import MAX_OBJECTS, check_limits
-from dmp_jax.common.errors import InputError, size_of
-from dmp_jax.media.indexed import PALETTE, VOID, open_mask
+from dmp_jax.common.config import check_limits
+from dmp_jax.common.errors import InputError, blaming, size_of
+from dmp_jax.media.indexed import NO_VOID, PALETTE, VOID, ids_in, open_mask
+from dmp_jax.prompts.paint import SAME_COLOUR, Colour, flat, near, read_paint
 
-_MAX_PLAIN_ID = 63  # In a grey mask, brighter values than this may be soft edges.
-_SAME_COLOUR = 24  # How far a colour may be from a mix of two others and still count as one.
-_SAME_IN_JPEG = 64
-_JPEG_NOISE = 4
-_SPECK = 8  # Pixels. Fewer of one colour are an artefact where three colours meet.
+
+class Drawing(NamedTuple):
+    """An image's objects: the ids that they have on their own, and the colour of each.
+
+    The ids are `stored` if the file itself says them. Otherwise only the colours count.
+    """
+
+    mask: UInt8[np.ndarray, "H W"]
+    colours: dict[int, Colour]
+    stored: bool
 
 
 def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "H W"]:
@@ -38,121 +43,54 @@ def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "
 
 
 def read_mask(path: str | Path) -> UInt8[np.ndarray, "H W"]:
-    """The objects that a person marked in an image, as ids on a background of 0.
+    """The objects that an image marks, as ids on a background of 0.
 
-    Palette indices, grey levels and DAVIS colours are kept as ids; other colours are numbered from
-    1. A lone white object and a cut-out become id 1. Void (255 beside ids) becomes background, and
-    soft edges go to the nearer side.
+    Palette indices, grey levels and DAVIS colours are kept as ids. Other colours are numbered from
+    1, so a lone white object or a cut-out is 1.
     """
-    path = Path(path)
-    image, lossy = open_mask(path)
+    return read_drawing(Path(path)).mask
+
+
+def read_drawing(path: Path) -> Drawing:
+    """The same, with the objects' colours."""
+    image = open_mask(path)
     if image.mode in ("I;16", "I;16B", "I", "F"):
-        values = np.asarray(image).astype(float)
+        values = np.nan_to_num(np.asarray(image).astype(float))
         scale = 255 / values.max() if values.max() > 255 or (values % 1).any() else 1
         image = Image.fromarray(np.clip(values * scale, 0, 255).round().astype(np.uint8))
-    if image.mode == "P" and _holds_ids(image):
-        return _without_void(np.array(image))
-
     rgba = np.asarray(image.convert("RGBA"))
-    rgb, alpha = rgba[..., :3], rgba[..., 3]
-    if alpha.min() < alpha.max() / 2:
-        opaque = alpha > alpha.max() / 2
-        rgb = rgb * opaque[..., None]
-        if _flat(rgb)[opaque].mean() < 0.5 or not rgb.any():
-            return opaque.astype(np.uint8)  # A cut-out of a picture, or black paint.
-    grey = rgb[..., 0]
-    if (
-        not lossy
-        and (rgb == rgb[..., :1]).all()
-        and ((grey <= _MAX_PLAIN_ID) | (grey == VOID)).all()
-    ):
-        return _without_void(grey.copy())
-    return _from_colours(rgb, lossy, path)
+    grey = rgba[..., 0]
+    with blaming(path):
+        if image.mode == "P" and (PALETTE[image] == rgba[..., :3]).all():
+            return _stored(np.asarray(image), PALETTE, void=NO_VOID not in image.info)
+        if (rgba[..., 1:3] == rgba[..., :1]).all() and rgba[..., 3].all() and _holds_ids(grey):
+            return _stored(grey, np.arange(256)[:, None].repeat(3, 1))
+        labels, colours = read_paint(rgba)
+    ids, davis = np.arange(len(colours)), (colours[1:, None] == PALETTE[1:]).all(-1)
+    if (colours == colours[:, :1]).all() and (colours[1:] > SAME_COLOUR).all():
+        ids[1:] = colours[1:, 0] if (colours[1:] < 255 - SAME_COLOUR).any() else 1
+    elif davis.any(1).all():
+        return _stored(np.r_[0, 1 + davis.argmax(1)][labels], PALETTE)
+    elif image.mode == "P":
+        indices = [np.bincount(np.asarray(image)[labels == k]).argmax() for k in ids[1:]]
+        ids[1:] = indices if all(indices) else ids[1:]
+    named = dict(zip(ids[1:].tolist(), map(tuple, colours[1:].tolist()), strict=True))
+    return Drawing(ids.astype(np.uint8)[labels], named, stored=False)
 
 
-def _holds_ids(image: Image.Image) -> bool:
-    """Whether indices are ids, as tools write them, and not an editor's table of colours."""
-    used = np.unique(np.asarray(image))
-    colours = np.zeros((256, 3), np.uint8)
-    colours.flat[: len(image.getpalette() or ())] = image.getpalette() or ()
-    if (colours[used] == PALETTE[used]).all():
-        return True
-    grey = (colours[used] == colours[used, :1]).all()
-    blank = not colours[0].any() or image.info.get("transparency") == 0
-    solid = np.unique(np.asarray(image)[_flat(np.asarray(image))])
-    return blank and used[0] == 0 and not grey and len(used) <= 2 * len(solid)
+def _stored(ids: np.ndarray, palette: np.ndarray, void: bool = True) -> Drawing:
+    if void and ids.max() == VOID:
+        ids = ids * (ids != VOID) if len(ids_in(ids)) > 1 else ids > 0
+    ids = ids.astype(np.uint8)
+    return Drawing(ids, {k: tuple(palette[k].tolist()) for k in ids_in(ids)}, stored=True)
 
 
-def _without_void(ids: UInt8[np.ndarray, "H W"]) -> UInt8[np.ndarray, "H W"]:
-    void = ids == VOID
-    ids[void] = 0
-    return ids if ids.any() else void.astype(np.uint8)
-
-
-def _flat(image: UInt8[np.ndarray, "H W *C"], noise: int = 0) -> Bool[np.ndarray, "H W"]:
-    """Pixels whose eight neighbours all have their colour, to within `noise`."""
-    spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return np.atleast_3d(spread).max(-1) <= noise
-
-
-def _distance_to_mixes(colours: Int[np.ndarray, "N 3"], paints: list[np.ndarray]) -> np.ndarray:
-    """How far each colour is from the nearest mix of two paints."""
-    nearest = np.full(len(colours), np.inf)
-    for a, b in itertools.combinations_with_replacement(paints, 2):
-        share = np.clip((colours - a) @ (b - a) / max((b - a) @ (b - a), 1), 0, 1)
-        nearest = np.minimum(
-            nearest, np.linalg.norm(colours - a - share[:, None] * (b - a), axis=1)
-        )
-    return nearest
-
-
-def _paints(rgb: UInt8[np.ndarray, "H W 3"], lossy: bool, path: Path) -> list[np.ndarray]:
-    """The colours that were painted, black first, without the mixes at their edges."""
-    codes = rgb @ np.array([1 << 16, 1 << 8, 1], np.int32)
-    _, first, index, counts = np.unique(codes, True, True, True)
-    colours = rgb.reshape(-1, 3)[first].astype(int)
-    flat = np.bincount(index[_flat(rgb, _JPEG_NOISE * lossy)], minlength=len(colours))
-    black = colours.max(1) <= _SAME_COLOUR
-    if max(flat.sum(), counts[black].sum()) < 0.3 * codes.size:
-        raise InputError(f"{path} looks like a picture, not a mask: it has no flat colours")
-    if not black[0]:
-        raise InputError(f"{path} has no background: make that black or transparent")
-
-    paints = [colours[0]]
-    solid = np.flatnonzero(flat >= (1 if lossy else counts / 2))
-    for colour in colours[solid[np.argsort(-flat[solid])]]:
-        if np.linalg.norm(colour - paints, axis=1).min() > (_SAME_IN_JPEG if lossy else 0):
-            paints.append(colour)
-        if len(paints) > MAX_OBJECTS + 1:
-            raise InputError(f"{path} has more than {MAX_OBJECTS} colours, the limit on objects")
-    # A thin stroke has no flat inside, but neither is it a mix of the other paints.
-    strokes = colours[counts >= (1 if len(paints) == 1 else _SPECK)]
-    while len(strokes) and len(paints) <= (1 if lossy else MAX_OBJECTS):
-        gaps = _distance_to_mixes(strokes, paints)
-        if gaps.max() <= _SAME_COLOUR:
-            break
-        paints.append(strokes[gaps.argmax()])
-        strokes = strokes[gaps > _SAME_COLOUR]
-    return paints[:1] + sorted(paints[1:], key=lambda colour: tuple(colour[::-1]))
-
-
-def _from_colours(rgb: UInt8[np.ndarray, "H W 3"], lossy: bool, path: Path) -> np.ndarray:
-    """Gives each pixel the paint that is closest in colour among those that lie near it."""
-    paints = _paints(rgb, lossy, path)
-    index = np.zeros(rgb.shape[:2], np.uint8)
-    best = np.full(rgb.shape[:2], np.inf, np.float32)
-    for number, paint in enumerate(paints):
-        gap = np.linalg.norm(rgb - paint.astype(np.float32), axis=-1)
-        pure = gap <= (_SAME_COLOUR if lossy else 0)
-        away = cv2.distanceTransform((~pure).view(np.uint8), cv2.DIST_L2, 3)
-        cost = gap + np.minimum(away, 64) * 2
-        index[cost < best] = number
-        best = np.minimum(best, cost)
-
-    colours = np.array(paints)
-    davis = (colours[:, None] == PALETTE).all(-1)
-    if davis.any(1).all() and len(colours) > 1 and not (colours[1:] == colours[1:, :1]).all():
-        return _without_void(davis.argmax(1).astype(np.uint8)[index])
-    if len(colours) > 2 and not lossy and (colours == colours[:, :1]).all():
-        return np.r_[0, colours[1:, 0]].astype(np.uint8)[index]
-    return index
+def _holds_ids(grey: UInt8[np.ndarray, "H W"]) -> bool:
+    """Nobody paints in levels too dark to see, so beside areas of those, white is void."""
+    unseen = flat(grey) & (grey > 0) & (grey <= SAME_COLOUR)
+    if grey.min() > 0 or 4 * unseen.sum() < (grey > SAME_COLOUR).sum():
+        hard = np.isin(grey, grey[flat(grey)]).all()
+        return bool(hard and grey.min() == 0 and grey.max() < 255 - SAME_COLOUR)
+    if grey.max() == VOID and not (grey[near(unseen)] == VOID).any():
+        raise InputError("it has white apart from areas too dark to see: erase one or the other")
+    return True

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 import tqdm
 
+from dmp_jax.common import signals
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
 from dmp_jax.training.config import LoopConfig
@@ -45,27 +46,16 @@ def check_loop(config: LoopConfig) -> None:
 
 @contextlib.contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Turns SIGTERM and Ctrl-C into a request to save and stop. A second one acts as usual."""
+    """Turns a signal into a request to save and stop. After one, Ctrl-C stops at once."""
     requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield requested
-        return
-    usual = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
 
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-
-    def request(*_: object) -> None:
+    def request(number: int) -> None:
+        if requested.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
         requested.set()
-        signal.signal(signal.SIGINT, usual[signal.SIGINT])
 
-    for number in usual:
-        signal.signal(number, request)
-    try:
+    with signals.handled(request):
         yield requested
-    finally:
-        restore()
 
 
 def train(

@@ -15,7 +15,7 @@ def _define(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, workdir: str) -> None:
-    from dmp_jax.common import staging
+    from dmp_jax.common.staging import Destination
     from dmp_jax.common.store import Store
     from pathtracker_jax.experiments import report, results
 
@@ -24,7 +24,8 @@ def _run(values: flags.FlagValues, workdir: str) -> None:
         if not (some := results.read_all(Store(folder))):
             raise InputError(f"{folder} holds no results: run `pathtracker sweep` there first")
         found += some
-    with staging.staged(Path(values.out), report.NAMES, values.overwrite) as stage:
+    destination = Destination(Path(values.out), report.NAMES, values.overwrite, report.unlisted)
+    with destination.staged({"sweeps": [workdir, *values.also]}) as stage:
         report.write_report(stage, found)
     print(f"Wrote {len(found)} results to {Path(values.out, report.NAMES[0])}")
 

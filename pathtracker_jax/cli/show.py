@@ -45,16 +45,23 @@ def _videos(values: flags.FlagValues) -> list[Any]:
     ]
 
 
+def _unlisted(out: Path) -> list[Path]:
+    """In a folder without a manifest, the two files are ours if both are there."""
+    paths = [out / name for name in _NAMES]
+    return paths if all(map(Path.is_file, paths)) else []
+
+
 def _run(values: flags.FlagValues) -> None:
     import numpy as np
     import scipy.special
 
-    from dmp_jax.common import staging
+    from dmp_jax.common.staging import Destination
     from pathtracker_jax import pictures
     from pathtracker_jax.models import network
 
     out = Path(values.out)
-    staging.check_free(out, _NAMES, values.overwrite)
+    destination = Destination(out, _NAMES, values.overwrite, _unlisted)
+    destination.check()
     model = network.load(values.weights) if values.guess else None
     shown = []
     for name, video, label, trajectories in _videos(values):
@@ -64,7 +71,7 @@ def _run(values: flags.FlagValues) -> None:
             caption += f", judged {scipy.special.expit(answer.logit[0]):.0%} positive"
             guess = None if answer.path is None else np.asarray(answer.path[0])
         shown.append(pictures.Shown(caption, video, trajectories, guess))
-    with staging.staged(out, _NAMES, values.overwrite) as folder:
+    with destination.staged({"shown": [x.caption for x in shown]}) as folder:
         pictures.write_gif(folder / _NAMES[0], shown)
         pictures.write_plot(folder / _NAMES[1], shown)
     print(f"Wrote {out / _NAMES[0]} and {out / _NAMES[1]}")

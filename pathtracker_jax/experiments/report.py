@@ -132,6 +132,13 @@ def _tracker_sheet(results: Sequence[Result]) -> Sheet:
     return Sheet("All observers", rows)
 
 
+def unlisted(folder: Path) -> list[Path]:
+    """A report's files in a folder without a manifest, known by its title."""
+    page, title = folder / NAMES[0], _INTRODUCTION.splitlines()[0].encode()
+    ours = page.is_file() and page.read_bytes().startswith(title)
+    return [folder / name for name in NAMES if ours]
+
+
 def write_report(folder: Path, results: Sequence[Result]) -> None:
     """Writes `report.md`, and a plot of each table that holds a result of a network or tracker."""
     sheets = {TRACKERS: _tracker_sheet(results)}

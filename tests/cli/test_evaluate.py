@@ -67,6 +67,21 @@ def test_sparse_truth_and_an_object_never_predicted(cli, job, tmp_path):
     )
 
 
+@pytest.mark.parametrize("listed", [True, False], ids=["manifest", "first release"])
+def test_scoring_again_replaces_only_the_scores(cli, refused, job, listed, tmp_path):
+    write_masks(tmp_path / "mine/=clip", TRUTH)
+    job = *job, "--predictions=mine"
+    (tmp_path / "out/masks").mkdir(parents=True)
+    (tmp_path / "out/config.json").write_text("{}")
+    refused("config.json is in the way", *job, "--overwrite")
+    (tmp_path / "out/config.json").rename(tmp_path / "out/masks/notes.json")
+    assert cli(*job)[0] == 0
+    if not listed:
+        (tmp_path / "out/dmp-manifest.json").unlink()
+    refused("pass --overwrite", *job)
+    assert cli(*job, "--overwrite")[0] == 0 and (tmp_path / "out/masks/notes.json").exists()
+
+
 def test_the_2016_layout(cli, job, tmp_path):
     shutil.rmtree(tmp_path / "davis/ImageSets/2017")
     (tmp_path / "davis/ImageSets/480p").mkdir()
@@ -110,15 +125,14 @@ def test_an_evaluation_resumes_on_every_device_and_test_dev_is_zipped(cli, refus
     last.write_text("junk")
     job = *job, *SMALL_FLAGS, "--split=test-dev"
     assert cli(*job)[0] == 1
-    done = {path: path.stat().st_ino for path in (tmp_path / "out/unfinished/masks").iterdir()}
-    assert done and "c" not in {path.name for path in done}
+    masks = tmp_path / "out/unfinished/masks"
+    done = {path.relative_to(masks): path.stat().st_ino for path in masks.glob("*/*")}
+    assert done and "c" not in {path.parent.name for path in done}
 
     Image.fromarray(FRAMES[6]).save(last)
     refused("beta was 0.15, now 0.2", *job, "--beta=0.2")
     assert "submission.zip" in cli(*job)[1]
-    assert all(
-        (tmp_path / "out/masks" / p.name).stat().st_ino == inode for p, inode in done.items()
-    )
+    assert all((tmp_path / "out/masks" / p).stat().st_ino == inode for p, inode in done.items())
     names = zipfile.ZipFile(tmp_path / "out/submission.zip").namelist()
     assert len(names) == 13 and names[0] == "a/00000.png"
 

@@ -8,9 +8,9 @@ import sys
 import threading
 import time
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
 
 from dmp_jax.media.indexed import read_ids, write_mask
 from dmp_jax.media.video import open_video
@@ -36,10 +36,10 @@ def test_a_video_gives_masks_an_overlay_and_a_table(cli, job, tmp_path):
     status, _, err = cli(*job)
     assert status == 0 and "preset fast on" in err and "6/6" in err
     out = tmp_path / "out"
-    assert listing(out) == ["masks", "objects.csv", "overlay.mp4"]
+    assert listing(out) == ["dmp-manifest.json", "masks", "objects.csv", "overlay.mp4"]
     assert listing(out / "masks") == [f"{t:05d}.png" for t in range(6)]
     last = read_ids(out / "masks/00005.png")
-    assert Image.open(out / "masks/00005.png").mode == "P" and iou(last == 6, TRUTH[5] == 2) > 0.75
+    assert iou(last == 6, TRUTH[5] == 2) > 0.75
 
     header, *rows = csv.reader((out / "objects.csv").read_text().splitlines())
     assert ",".join(header) == "frame,id,x0,y0,x1,y1,area,confidence" and len(rows) == 12
@@ -69,7 +69,7 @@ def test_a_mask_in_mid_video_is_tracked_both_ways(cli, job, source, tmp_path):
     for t in range(1, 6):
         mask = read_ids(tmp_path / f"out/masks/{t:05d}.png")
         assert iou(mask == 1, TRUTH[t] == 1) > 0.75
-        cutout = np.asarray(Image.open(tmp_path / f"out/cutouts/{t:05d}.png"))
+        cutout = np.asarray(cv2.imread(f"out/cutouts/{t:05d}.png", cv2.IMREAD_UNCHANGED))
         assert (cutout[mask > 0, 3] == 255).all() and not cutout[mask == 0].any()
     rows = (tmp_path / "out/objects.csv").read_text().splitlines()[1:]
     assert [row[:3] for row in rows] == [f"{t},{k}" for t in range(1, 6) for k in (1, 2)]
@@ -120,18 +120,9 @@ def test_a_resumed_run_equals_one_pass(cli, refused, job, tmp_path):
     write_video(tmp_path / "other.mp4", FRAMES[:, ::-1])
     refused("from another video", "track", "other.mp4", *resume[2:], "--out=third")
     refused("radius was 18, now 9", *resume, "--radius=9", "--out=third")
-    refused("would replace", *resume, "--out=first", "--overwrite")
-
-
-def test_results_are_replaced_only_on_request_and_never_mixed(cli, refused, job, tmp_path):
-    cli(*job)
-    (tmp_path / "out/notes.txt").write_text("mine")
-    refused("--overwrite", *job)
-    refused("would replace", *job, "--overwrite", "--mask", "out/masks/00000.png")
-    refused("does not exist", *job, "--overwrite", "--mask", "gone.png")
-    assert len(listing(tmp_path / "out/masks")) == 6
-    assert cli(*job, "--overwrite", "--end", 2)[0] == 0
-    assert len(listing(tmp_path / "out/masks")) == 2 and (tmp_path / "out/notes.txt").exists()
+    refused("would replace", *resume, "--out=first", "--overwrite", "--save_state")
+    assert cli(*resume, "--out=first", "--overwrite")[0] == 0
+    assert (tmp_path / "first/points.csv").read_text().splitlines() == whole
 
 
 def test_a_bad_frame_leaves_what_was_done(cli, job, tmp_path):

@@ -31,6 +31,14 @@ def palette(ids, colours):
     return image
 
 
+def added(image, where, value):
+    image = image.copy()
+    image[where] = value
+    return image
+
+
+DAB = 17 * np.outer(np.hanning(9), np.hanning(9))
+RIM = cv2.morphologyEx(ONE, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (5, 5)))
 EXACT = {
     "palette with gaps": (palette(TWO * 3, PALETTE), TWO * 3),
     "another tool's palette": (palette(TWO, [(0, 0, 0), BLUE, RED]), TWO),
@@ -50,6 +58,13 @@ EXACT = {
     "paint on a clear layer": (np.dstack([discs([RED, BLUE]), ONE * 128]), TWO),
     "black paint on a clear layer": (np.dstack([PHOTO * 0, ONE * 255]), ONE),
     "cut-out": (np.dstack([PHOTO, ONE * 255]), ONE),
+    "black and red on a clear layer": (np.dstack([discs([(0, 0, 0), RED]), ONE * 255]), TWO),
+    "white and a stray pixel": (added(ONE * 255, np.s_[2, 2], 1), ONE),
+    "white and a faint dab": (added(ONE * 255, np.s_[:9, :9], DAB), ONE),
+    "grey and white": (np.uint8([0, 50, 255])[TWO], np.uint8([0, 50, 255])[TWO]),
+    "black on white": (255 - ONE * 255, ONE),
+    "colours on white": (np.uint8([WHITE, RED, BLUE])[TWO], TWO),
+    "palette with black twice": (palette(added(ONE, np.s_[:9], 2), [(0,) * 3, RED, (0,) * 3]), ONE),
 }
 ROUGH = {
     "soft.png": (SOFT, ONE),
@@ -59,6 +74,9 @@ ROUGH = {
     "soft cut-out.png": (np.dstack([PHOTO, SOFT]), ONE),
     "white.jpg": (ONE * 255, ONE),
     "colours.jpg": (discs([RED, BLUE]), TWO),
+    "colours.webp": (discs([RED, BLUE]), TWO),
+    "soft colours.gif": (discs([RED, RED], soft=True), ONE),
+    "outlined on white.png": (np.uint8([WHITE, RED, (0, 0, 0)])[np.maximum(ONE, 2 * RIM)], ONE),
 }
 
 
@@ -87,35 +105,34 @@ def test_a_thin_stroke_is_an_object(tmp_path):
     assert (read_mask(saved(image, tmp_path / "m.png")) == 2).sum() == 75
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_what_is_written_is_read_back(seed, tmp_path):
-    ids = np.random.default_rng(seed).integers(255, size=(9, 7), dtype=np.uint8)
-    write_mask(tmp_path / "m.png", ids)
-    np.testing.assert_array_equal(read_mask(tmp_path / "m.png"), ids)
-    assert Image.open(tmp_path / "m.png").getpalette()[:15] == [
-        0,
-        0,
-        0,
-        128,
-        0,
-        0,
-        0,
-        128,
-        0,
-        128,
-        128,
-        0,
-        0,
-        0,
-        128,
-    ]
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mask_that_is_written_reads_back_equal(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    for _ in range(50):
+        ids = rng.choice(
+            [0, 1, 255, *rng.integers(256, size=rng.choice([0, 2, 60]))], rng.integers(1, 64)
+        )
+        blocks = rng.choice(ids[: rng.choice([1, 2, 64])], rng.integers(1, 12, 2)).astype(np.uint8)
+        mask = np.kron(blocks, np.ones(rng.integers(1, 6, 2), np.uint8))
+        write_mask(tmp_path / "m.png", mask)
+        np.testing.assert_array_equal(read_mask(tmp_path / "m.png"), mask, strict=True)
+    with Image.open(tmp_path / "m.png") as image:
+        assert image.getpalette()[:12] == [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0]
 
 
-def test_ambiguous_images_are_refused(tmp_path):
-    with pytest.raises(InputError, match="looks like a picture"):
-        read_mask(saved(PHOTO, tmp_path / "m.png"))
-    with pytest.raises(InputError, match="no background"):
-        read_mask(saved(255 - discs([RED, BLUE]), tmp_path / "m.png"))
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (PHOTO, "no background"),
+        (PHOTO * ONE[..., None], "looks like a picture"),
+        (added(added(PHOTO, np.s_[:12], 0), TWO == 1, RED), "looks like a picture"),
+        (added(ONE * 0, np.s_[:38], 255), "black on white or white on black"),
+        (added(ONE, np.s_[:5, :5], 255), "too dark to see"),
+    ],
+)
+def test_ambiguous_images_are_refused_by_name(image, cause, tmp_path):
+    with pytest.raises(InputError, match=rf"m\.png: .*{cause}"):
+        read_mask(saved(image, tmp_path / "m.png"))
 
 
 def test_a_real_mask_with_void(shared):

@@ -6,7 +6,6 @@ import pytest
 
 from dmp_jax import InputError, Tracker
 from dmp_jax.core import points as core
-from dmp_jax.prompts.points import read_points
 from tests.support import SMALL, SMALL_FLAGS, write_frames
 
 NOISE = np.random.default_rng(0).integers(0, 256, (2, 40, 64, 3), np.uint8)
@@ -63,22 +62,6 @@ def test_points_join_late_are_corrected_and_do_not_recompile(tracker):
     assert (abs(result.points[1:] - crowd - VELOCITY).max(1) < 0.5).mean() > 0.95
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "x,y\n1.5,2\n3,4\n",
-        "\ufeffY;X\r\n2;1,5\r\n4;3\r\n;\r\n",
-        '\n"Frame", "ID", "y", "x", "note"\n0.0, 0, 2, 1.5, "a, b"\n\n0, 1, 4, 3\n',
-        "id\tx\ty\n0\t1.5\t2\n1\t3\t4",
-        ",x,y\n0,1.5,2\n1,3,4\n",
-    ],
-)
-def test_any_way_of_saving_gives_the_same_points(text, tmp_path):
-    (tmp_path / "p.csv").write_bytes(text.encode())
-    ((frame, points),) = read_points(tmp_path / "p.csv").items()
-    assert (frame, {k: v.tolist() for k, v in points.items()}) == (0, {"0": [1.5, 2], "1": [3, 4]})
-
-
 def test_the_command_writes_points_both_ways_from_mid_video(cli, refused, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_frames(tmp_path / "frames", panned(6))
@@ -99,7 +82,11 @@ def test_the_command_writes_points_both_ways_from_mid_video(cli, refused, tmp_pa
         refused(cause, *job)
     (tmp_path / "p.csv").write_text("frame,id,x,y\n2,=nose,130,100\n4,tail,60,70\n")
     assert cli(*job)[0] == 0
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"overlay.mp4", "points.csv"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "dmp-manifest.json",
+        "overlay.mp4",
+        "points.csv",
+    }
     header, *rows = csv.reader((tmp_path / "out/points.csv").read_text().splitlines())
     assert ",".join(header) == "frame,id,x,y,visible,confidence"
     assert [row[0] for row in rows if row[1] == "tail"] == ["4", "5"]

@@ -1,15 +1,19 @@
 """Runs one of a program's commands, and turns whatever the user can fix into one line."""
 
+import contextlib
 import ctypes
 import dataclasses
 import platform
 import re
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from absl import flags
 
-from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common import signals
+from dmp_jax.common.errors import InputError, InputWarning, first_line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +73,23 @@ def _run(program: str, command: Command, words: Sequence[str]) -> int:
     return command.run(values, *arguments, *[rest] * command.forwards) or 0
 
 
+@contextlib.contextmanager
+def _collected_warnings() -> Iterator[dict[str, None]]:
+    """Gathers each `InputWarning` once, to be shown where no progress bar buries it."""
+    notes: dict[str, None] = {}
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category is InputWarning:
+            notes[str(message)] = None
+        else:
+            usual(message, category, *place, **more)
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = show
+        yield notes
+
+
 def dispatch(program: str, about: str, commands: dict[str, Command], words: Sequence[str]) -> int:
     """Runs the command that `words` name, and returns the exit status."""
     if not words or words[0] in ("-h", "--help", "help"):
@@ -79,12 +100,16 @@ def dispatch(program: str, about: str, commands: dict[str, Command], words: Sequ
     try:
         if words[0] not in commands:
             raise InputError(f"unknown command {words[0]!r}: choose from {', '.join(commands)}")
-        return _run(program, commands[words[0]], words[1:])
+        with signals.raising(), _collected_warnings() as notes:
+            status = _run(program, commands[words[0]], words[1:])
+        for note in notes:
+            print(f"{program}: warning: {note}", file=sys.stderr)
+        return status
     except (InputError, flags.Error, OSError, KeyboardInterrupt) as error:
         stopped = isinstance(error, KeyboardInterrupt)
         parts = ["interrupted" if stopped else first_line(error), *getattr(error, "__notes__", ())]
         print(f"{program}: {'; '.join(parts)}", file=sys.stderr)
-        return 130 if stopped else 1
+        return 128 + getattr(error, "number", 2) if stopped else 1
 
 
 def require(values: flags.FlagValues, *names: str) -> None:
