@@ -32,7 +32,8 @@ setup(
         "filelock",
         "flax>=0.12",
         "fsspec",
-        "grain>=0.2.19",
+        # It brings array-record, which datasets need. Neither is built for Intel Macs.
+        "grain>=0.2.19; sys_platform != 'darwin' or platform_machine != 'x86_64'",
         "huggingface-hub",
         "importlib_resources",  # TFDS imports it without declaring it.
         "jax>=0.10.2",

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dmp_jax.common.config import PRESETS, Config
-from dmp_jax.common.errors import InputError
+from dmp_jax.common.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from dmp_jax.media.video import read_frames
@@ -18,6 +18,7 @@ __all__ = [
     "PRESETS",
     "Config",
     "InputError",
+    "InputWarning",
     "Model",
     "Output",
     "Result",

@@ -1,19 +1,18 @@
 """Runs a training command on a Cloud TPU slice: `python launch/tpu.py --help`."""
 
+import contextlib
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import tpu_job
 from absl import flags
-from tpu_slice import GcloudError, Slice
+from tpu_slice import PATIENCE, GcloudError, Slice, check_ssh_agent
 
 from dmp_jax.common.commands.cluster import STOPPED
 from dmp_jax.common.commands.dispatch import Command, dispatch, require
 from dmp_jax.common.errors import InputError
-
-_PATIENCE = 10  # Polls in a row that may fail before the launcher gives up.
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -23,7 +22,7 @@ def _define(values: flags.FlagValues) -> None:
         ("project", None, "Its project, if not gcloud's default."),
         ("accelerator", None, "Its type, such as v6e-16."),
         ("runtime", None, "Its software version, if not the usual one for the type."),
-        ("worker", "0", "The host whose log is shown."),
+        ("worker", None, "The host whose log is shown, if not the one that reports progress."),
     ):
         flags.DEFINE_string(name, default, meaning, flag_values=values)
     for name, meaning in (
@@ -43,25 +42,47 @@ def _slice(values: flags.FlagValues) -> Slice:
     return Slice(values.name, values.zone, values.project, values.dry_run, values.poll_seconds)
 
 
-def _create(values: flags.FlagValues, hosts: Slice | None = None) -> None:
+@contextlib.contextmanager
+def _billed(values: flags.FlagValues, keep: bool) -> Iterator[Slice]:
+    """Gives the slice to work with. However that ends, it is deleted or the user is told."""
     require(values, "accelerator")
-    (hosts or _slice(values)).acquire(values.accelerator, values.runtime, values.spot)
+    hosts = _slice(values)
+    if not hosts.dry_run:
+        check_ssh_agent()
+    try:
+        yield hosts
+    finally:
+        billed = "may still be"
+        try:
+            if hosts.requested and not keep:
+                hosts.delete()
+                billed = ""
+            else:
+                billed = "is still" if hosts.state() else ""
+        finally:
+            if billed:
+                print(f"{hosts.name} {billed} billed: `delete` releases it", file=sys.stderr)
 
 
-def _watch(hosts: Slice, worker: str) -> bool:
+def _create(values: flags.FlagValues) -> None:
+    with _billed(values, keep=True) as hosts:
+        hosts.acquire(values.accelerator, values.runtime, values.spot)
+
+
+def _watch(hosts: Slice, worker: str | None) -> bool:
     """Shows the log until the job ends. True if it finished, False if it should be resumed."""
     shown: list[str] = []
     failures, crashed = 0, False
     while True:
         time.sleep(hosts.poll_seconds)
+        if hosts.state() != "ACTIVE":
+            return False
         try:
-            if hosts.state() != "ACTIVE":
-                return False
-            statuses = set(tpu_job.statuses(hosts))
+            statuses = set(each := tpu_job.statuses(hosts))
             lines = tpu_job.log(hosts, worker).splitlines()
         except GcloudError:
             failures += 1
-            if failures == _PATIENCE:
+            if failures == PATIENCE:
                 raise
             continue
         failures = 0
@@ -74,17 +95,24 @@ def _watch(hosts: Slice, worker: str) -> bool:
         errors = statuses - {"running", "0", str(STOPPED)}
         if errors and crashed:
             ends = " ".join(tpu_job.log(hosts, "all").split())[-300:]
-            raise InputError(f"the job failed with status {', '.join(sorted(errors))}: {ends}")
+            failure = f"the job failed with status {', '.join(sorted(errors))}: {ends}"
+            raise InputError(f"{failure}; its logs are in {tpu_job.save_logs(hosts, len(each))}")
         crashed = bool(errors)  # Look once more: a preemption first shows as a crash of the peers.
 
 
-def _attempt(values: flags.FlagValues, hosts: Slice, command: list[str], first: bool) -> bool:
-    _create(values, hosts)
+def _attempt(
+    values: flags.FlagValues,
+    hosts: Slice,
+    installer: tpu_job.Installer,
+    command: list[str],
+    first: bool,
+) -> bool:
+    hosts.acquire(values.accelerator, values.runtime, values.spot)
     try:
         if first and "running" in tpu_job.statuses(hosts):
             raise InputError(f"{hosts.name} is already running a job: see `logs`, or `delete` it")
         tpu_job.stop(hosts)
-        tpu_job.install(hosts)
+        installer.install(hosts)
         tpu_job.start(hosts, command)
     except GcloudError:
         if hosts.state() == "ACTIVE":
@@ -96,20 +124,14 @@ def _attempt(values: flags.FlagValues, hosts: Slice, command: list[str], first: 
 def _run(values: flags.FlagValues, command: list[str]) -> None:
     if not re.search(r"\0--workdir[=\0]\w+://", "\0".join(command)):
         raise InputError("give the job after --, with a gs:// --workdir: the hosts' disks are lost")
-    hosts = _slice(values)
-    try:
+    with _billed(values, values.keep) as hosts:
+        installer = tpu_job.Installer()
         for attempt in range(values.restarts + 1):
             if attempt:
                 print(f"{hosts.name}: interrupted; resuming ({attempt})", flush=True)
-            if _attempt(values, hosts, [*command, "--distributed"], not attempt):
+            if _attempt(values, hosts, installer, [*command, "--distributed"], not attempt):
                 return
         raise InputError(f"the job was interrupted {values.restarts + 1} times; run this again")
-    finally:
-        if hosts.requested and not values.keep:
-            if hosts.dry_run or hosts.state():
-                hosts.delete()
-        elif hosts.state():
-            print(f"{hosts.name} is still billed: `delete` releases it", file=sys.stderr)
 
 
 def _command(summary: str, usage: str, run: Callable, forwards: bool = False) -> Command:

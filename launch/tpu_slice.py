@@ -2,7 +2,9 @@
 
 import dataclasses
 import shlex
+import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -11,10 +13,25 @@ from dmp_jax.common.errors import InputError
 _RUNTIMES = {"v6e": "v2-alpha-tpuv6e", "v5p": "v2-alpha-tpuv5", "v5litepod": "v2-alpha-tpuv5-lite"}
 _OLDER_RUNTIME = "tpu-ubuntu2204-base"
 _GONE = ("SUSPENDED", "FAILED")
+_CHANGING = ("CREATING", "PROVISIONING", "SUSPENDING", "DELETING")  # None of these can be deleted.
+_KEY = "~/.ssh/google_compute_engine"
+
+PATIENCE = 10  # Polls in a row that may fail before the launcher gives up.
 
 
 class GcloudError(InputError):
     """A gcloud call failed."""
+
+
+def check_ssh_agent() -> None:
+    """Refuses an agent that holds keys but not gcloud's, as gcloud would with the slice billed."""
+    if shutil.which("ssh-add"):
+        agent = subprocess.run(["ssh-add", "-L"], capture_output=True, text=True, errors="replace")
+        public = Path(f"{_KEY}.pub").expanduser()
+        key = public.read_text().split()[1:2] if public.is_file() else []
+        if agent.returncode == 0 and not set(key) & set(agent.stdout.split()):
+            make = f"ssh-keygen -f {_KEY} && " * (not key)
+            raise InputError(f"ssh-agent lacks gcloud's key: run `{make}ssh-add {_KEY}`")
 
 
 @dataclasses.dataclass
@@ -47,6 +64,12 @@ class Slice:
     def state(self) -> str:
         """ACTIVE, WAITING_FOR_RESOURCES, SUSPENDED and so on; "" if there is no such slice."""
         query = f"--filter=name~/{self.name}$", "--format=value(state.state)"
+        for _ in range(PATIENCE - 1):
+            try:
+                return self._gcloud("queued-resources", "list", *query).strip()
+            except GcloudError as error:
+                print(f"{error}; trying again", file=sys.stderr, flush=True)
+                time.sleep(self.poll_seconds)
         return self._gcloud("queued-resources", "list", *query).strip()
 
     def acquire(self, accelerator: str, runtime: str | None, spot: bool) -> None:
@@ -71,8 +94,20 @@ class Slice:
             time.sleep(self.poll_seconds)
 
     def delete(self) -> None:
-        """Releases the slice and its hosts."""
-        self._gcloud("queued-resources", "delete", self.name, "--force")
+        """Releases the slice and its hosts, if there is one, as soon as it can be deleted."""
+        shown = None
+        while (state := self.state()) or self.dry_run:
+            if state not in _CHANGING:
+                try:
+                    self._gcloud("queued-resources", "delete", self.name, "--force")
+                    return
+                except GcloudError:
+                    if self.state() == state:
+                        raise
+            elif state != shown:
+                print(f"{self.name}: {state}; waiting to delete it", flush=True)
+                shown = state
+            time.sleep(self.poll_seconds)
 
     def shell(self, script: str, worker: str = "all") -> str:
         """Runs a shell script on the hosts, and returns what they print."""

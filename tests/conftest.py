@@ -5,11 +5,14 @@ import jax
 import pytest
 
 from dmp_jax.cli.main import main
-from dmp_jax.common.errors import InputError
 from dmp_jax.encoders import published
 from tests import support
 
 jax.config.update("jax_num_cpu_devices", 2)
+
+
+def absent(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,7 +27,7 @@ def compilation_cache(tmp_path_factory):
 def shared():
     path = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not path.is_dir():
-        pytest.skip("needs the real data in ../shared/data")
+        absent("needs the real data in ../shared/data")
     return path
 
 
@@ -33,8 +36,8 @@ def hub():
     def need(name):
         try:
             published.fetch(name, "model.safetensors")
-        except InputError as error:
-            pytest.skip(f"needs the model hub: {error}")
+        except published.HubUnreachableError as error:
+            absent(f"needs the model hub: {error}")
         return name
 
     return need

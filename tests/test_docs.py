@@ -18,7 +18,8 @@ def test_the_python_examples_run(cli, tmp_path, monkeypatch):
 @pytest.mark.xdist_group("motion")
 def test_the_pathtracker_example_runs():
     text = (CHECKOUT / "docs/pathtracker.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    (example,) = (x for x in examples if "import torch" not in x)  # PyTorch is no dependency.
     exec(example, {})
 
 
@@ -26,6 +27,7 @@ def test_the_pathtracker_example_runs():
     "page",
     [
         "README.md",
+        "CHANGELOG.md",
         "dmp_jax/weights/README.md",
         "pathtracker_jax/weights/README.md",
         *sorted(f"docs/{p.name}" for p in CHECKOUT.glob("docs/*.md")),

@@ -15,7 +15,11 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("root", None, "The unpacked DAVIS dataset.", flag_values=values)
     flags.DEFINE_string("split", "val", "The list of sequences to score.", flag_values=values)
     every = "3a,3b,3c,eviction,beta,gamma"
-    flags.DEFINE_list("studies", every, "Which comparisons to run.", flag_values=values)
+    meaning = (
+        "The comparisons to run: parts a to c of the paper's Table 3, the rule by which memory "
+        "drops frames, and sweeps of its two thresholds."
+    )
+    flags.DEFINE_list("studies", every, meaning, flag_values=values)
     options.define_output(values)
     tracker_flags.define(values, "paper")
 
@@ -46,7 +50,7 @@ def _run(values: flags.FlagValues) -> None:
 
 
 COMMAND = Command(
-    "Switch the paper's modules on and off, and sweep its gates, on DAVIS.",
+    "Measure on DAVIS what each module of the paper adds.",
     "ablate --root DIR [--split val] [--preset paper] [--studies 3a,beta] --out DIR",
     _define,
     _run,

@@ -21,9 +21,10 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
 
 COMMAND = Command(
-    "Build a TFDS dataset: video_folder, youtube_vos, davis or jhmdb.",
+    "Prepare a dataset for training: video_folder, youtube_vos, davis or jhmdb.",
     "build NAME --source DIR [--data_dir DIR]",
     _define,
     _run,
     ("NAME",),
+    examples=("build video_folder --source my_videos/",),
 )

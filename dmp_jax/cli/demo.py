@@ -11,7 +11,9 @@ from dmp_jax.common.commands.dispatch import Command
 
 def _define(values: flags.FlagValues) -> None:
     options.define_output(values, "demo")
-    flags.DEFINE_integer("frames", 48, "The length of the clip.", 3, 1000, flag_values=values)
+    flags.DEFINE_integer(
+        "frames", 48, "The length of the clip, in frames.", 3, 1000, flag_values=values
+    )
     tracker_flags.define(values, "fast")
 
 

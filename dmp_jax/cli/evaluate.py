@@ -20,14 +20,14 @@ _SPLITS = {"davis": "val", "youtube-vos": "valid", "jhmdb": "test"}
 
 
 def _define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("root", None, "The unpacked dataset.", flag_values=values)
-    meaning = "The sequences to score, if not val, valid or test in turn."
+    flags.DEFINE_string("root", None, "The folder of the unpacked dataset.", flag_values=values)
+    meaning = "The split to score, if not DAVIS's val, YouTube-VOS's valid or JHMDB's test."
     flags.DEFINE_string("split", None, meaning, flag_values=values)
     meaning = "The edition of DAVIS, if --root has both."
     flags.DEFINE_enum("year", None, ["2016", "2017"], meaning, flag_values=values)
     meaning = "What DAVIS gives the tracker: the first mask, its boxes, or those boxes filled."
     flags.DEFINE_enum("prompt", "mask", ["mask", "box", "rectangle"], meaning, flag_values=values)
-    meaning = "Score the predictions in this folder; do not track."
+    meaning = "Do not track, but score the masks or points that this folder already holds."
     flags.DEFINE_string("predictions", None, meaning, flag_values=values)
     options.define_output(values)
     tracker_flags.define(values)
@@ -99,4 +99,5 @@ COMMAND = Command(
     _define,
     _run,
     ("BENCHMARK",),
+    examples=("evaluate davis --root DAVIS --preset fast --out scores",),
 )

@@ -121,9 +121,14 @@ def _run(values: flags.FlagValues, source: str) -> None:
 
 
 COMMAND = Command(
-    "Follow objects or points through a video file or a folder of frames.",
+    "Follow objects or points through a video file, a TIFF stack or a folder of frames.",
     "track VIDEO (--mask FILE | --box X0,Y0,X1,Y1 | --points FILE.csv) --out DIR [--preset NAME]",
     _define,
     _run,
     ("VIDEO",),
+    examples=(
+        "track clip.mp4 --mask first.png --out tracked",
+        "track clip.mp4 --box 40,60,200,310 --frame 25 --out boxed",
+        "track clip.mp4 --mask fix.png --start 120 --end 150 --out tracked --overwrite",
+    ),
 )

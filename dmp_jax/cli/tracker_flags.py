@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 def define(values: flags.FlagValues, preset: str = "accurate") -> None:
     """`--preset`, and a flag to change each of its settings."""
-    meaning = "The tracker. The flags below change single settings of it."
+    meaning = "Which tracker to use. `fast` needs no download, and `paper` is the published method."
     flags.DEFINE_enum("preset", preset, list(PRESETS), meaning, flag_values=values)
-    define_settings(values, Config, defaults=False)
+    heading = "Settings that change the preset. Most videos need none:"
+    define_settings(values, Config, defaults=False, heading=heading)
 
 
 def make_tracker(values: flags.FlagValues) -> "Tracker":

@@ -17,13 +17,21 @@ def use_compilation_cache() -> None:
         compilation_cache.reset_cache()  # JAX may have settled on having none.
 
 
+def _has_bfloat16() -> bool:
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        cpu = Path("/proc/cpuinfo")
+        return cpu.exists() and "bf16" in cpu.read_text()
+    # NVIDIA's GPUs have it from compute capability 8, which a T4 or V100 is below.
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    return not major.isdecimal() or int(major) >= 8
+
+
 def product_dtype(wanted: str) -> str:
-    """`wanted`, or for "auto" the faster type. A CPU without bfloat16 units is slower in it."""
+    """`wanted`, or for "auto" the faster type: bfloat16 where the device has units for it."""
     if wanted != "auto":
         return wanted
-    cpu = Path("/proc/cpuinfo")
-    native = jax.default_backend() != "cpu" or (cpu.exists() and "bf16" in cpu.read_text())
-    return "bfloat16" if native else "float32"
+    return "bfloat16" if _has_bfloat16() else "float32"
 
 
 def device_name() -> str:

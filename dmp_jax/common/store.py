@@ -55,8 +55,9 @@ class Store:
         """The names directly inside a folder; none if it does not exist."""
         if not self.exists(name):
             return []
+        # An object store keeps an empty folder as an object "folder/", and lists that inside it.
         paths = self._fs.ls(self._path(name), detail=False)
-        return sorted(posixpath.basename(path.rstrip("/")) for path in paths)
+        return sorted(map(posixpath.basename, {x.rstrip("/") for x in paths} - {self._path(name)}))
 
     def read(self, name: str) -> bytes:
         """A file's contents."""
@@ -70,7 +71,7 @@ class Store:
     def pull(self, name: str = "") -> Path:
         """Brings a file or folder into the mirror, and returns its path there."""
         if self.remote:
-            files = self._fs.find(self._path(name))
+            files = [f for f in self._fs.find(self._path(name)) if not f.endswith("/")]
             copies = [(self.mirror / posixpath.relpath(f, self._root)).resolve() for f in files]
             for copy in copies:
                 copy.parent.mkdir(parents=True, exist_ok=True)

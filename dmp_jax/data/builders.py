@@ -6,6 +6,7 @@ loader decodes only the frames that it samples.
 
 import abc
 import hashlib
+import importlib.util
 import itertools
 import os
 from collections.abc import Iterator
@@ -62,6 +63,11 @@ class RecordBuilder(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
 
     def __init__(self, **kwargs: Any) -> None:
+        if not importlib.util.find_spec("array_record"):
+            raise InputError(
+                "datasets need the package array-record, which Windows and Intel Macs lack: "
+                "build and train on Linux, in WSL or on Apple silicon"
+            )
         super().__init__(**kwargs | {"file_format": kwargs.get("file_format") or "array_record"})
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import grain
 import jax
 import numpy as np
 
@@ -25,6 +24,8 @@ def batches(
     The examples of a step do not depend on the number of hosts or on where the run began, so the
     step number is the loader's whole state.
     """
+    import grain  # Where it is missing, opening the dataset has been refused by now.
+
     hosts = jax.process_count()
     examples = grain.MapDataset.source(source).seed(seed).shuffle().repeat().random_map(sample)
     ours = examples[step * size + jax.process_index() : _END : hosts].batch(size // hosts)

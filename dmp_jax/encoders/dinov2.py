@@ -65,7 +65,9 @@ def _attend_in_cache(q: Array, k: Array, v: Array) -> Array:
 
 
 def _attend_at_once(q: Array, k: Array, v: Array) -> Array:
-    return jax.nn.dot_product_attention(q, k, v, scale=1.0).astype(jnp.float32)
+    """Not `jax.nn.dot_product_attention`: in bfloat16 it names an algorithm that a T4 lacks."""
+    weights = jax.nn.softmax(product("bqhd,bkhd->bhqk", q, k, q.dtype))
+    return product("bhqk,bkhd->bqhd", weights, v, q.dtype)
 
 
 class Block(nn.Module):

@@ -11,23 +11,43 @@ from dmp_jax.common.errors import InputError, first_line
 from dmp_jax.common.weightfile import Variables, read_tensors
 from dmp_jax.encoders.dinov2 import DinoShape
 
+# The commits that our figures and tests rest on. Any other model is taken at its latest.
+REVISIONS = {
+    "facebook/dinov2-with-registers-small": "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+}
+
+
+class HubUnreachableError(InputError):
+    """The model hub gave no answer at all."""
+
 
 def fetch(source: str, filename: str) -> Path:
     """The path of a model's file. `source` is a folder or a hub name; a cached copy comes first."""
     if Path(source).is_dir():
         return Path(source, filename)
-    import huggingface_hub  # Slow to import, and not every preset needs it.
+    import huggingface_hub as hub  # Slow to import, and not every preset needs it.
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-    huggingface_hub.logging.set_verbosity_error()  # It would log each retry.
+    hub.logging.set_verbosity_error()  # It would log each retry.
+    revision = REVISIONS.get(source)
     try:
-        cached = huggingface_hub.try_to_load_from_cache(source, filename)
+        cached = hub.try_to_load_from_cache(source, filename, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(source, filename))
-    except Exception as error:  # The hub lets errors of its HTTP client through.
+        # A download tries again for minutes if the hub is out of reach. This asks once.
+        hub.get_hf_file_metadata(hub.hf_hub_url(source, filename, revision=revision))
+        return Path(hub.hf_hub_download(source, filename, revision=revision))
+    except (HfHubHTTPError, HFValidationError) as error:
         raise InputError(
             f"{source} is not a folder, and the model hub did not supply its {filename}: "
             f"{first_line(error)}"
+        ) from error
+    except Exception as error:  # The hub lets errors of its HTTP client through.
+        raise HubUnreachableError(
+            f"cannot download {source} from the model hub ({first_line(error)}): give a local "
+            "copy, or do without one by --preset fast, or in training --distil=0"
         ) from error
 
 

@@ -26,15 +26,18 @@ def pck(clips: list[tuple[Guesses, Joints]], lost: str) -> Float[np.ndarray, " a
     """Percent of joints within alpha x 0.6 x the diagonal of the true joints' box.
 
     Frames after the first are pooled over clips for each joint, and then the joints are averaged.
-    A `lost` joint is "kept" at its guess, "dropped" from the count as peers do, or "wrong".
+    A `lost` joint is "kept" at its guess, "wrong", or "dropped" as peers do: from the count, and
+    from the box too.
     """
     guesses = np.concatenate([guess[1 : len(truth)] for guess, truth in clips])
     truths = np.concatenate([truth[1 : len(guess)] for guess, truth in clips])
-    scale = 0.6 * np.linalg.norm(np.ptp(truths, axis=1), axis=-1, keepdims=True)
     error, found = np.linalg.norm(guesses[..., :2] - truths, axis=-1), guesses[..., 2] > 0
+    counted = found | (lost != "dropped")
+    high = truths.max(1, where=counted[..., None], initial=truths.min())
+    low = truths.min(1, where=counted[..., None], initial=truths.max())
+    scale = 0.6 * np.linalg.norm(high - low, axis=-1, keepdims=True)
     right = (error <= np.multiply.outer(ALPHAS, scale)) & (found | (lost == "kept"))
-    counted = (found | (lost != "dropped")).sum(0)
-    return 100 * (right.sum(1) / np.maximum(counted, 1)).mean(1)
+    return 100 * (right.sum(1) / np.maximum(counted.sum(0), 1)).mean(1)
 
 
 def left_in_place(video: Video, joints: Joints) -> Guesses:

@@ -91,6 +91,8 @@ def claim(url: str) -> Iterator[Workdir]:
     with contextlib.ExitStack() as stack:
 
         def take() -> None:
+            if store.mirror.is_file():
+                raise InputError(f"{url} is a file, not a folder")
             names = store.children()
             if not {_OWNER, _SETTINGS} & set(names) and any(name[0] != "." for name in names):
                 raise InputError(f"{url} is not empty and is not a workdir: choose a new folder")

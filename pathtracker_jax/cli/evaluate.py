@@ -16,7 +16,8 @@ _BASELINES = ("markers", "ends", "dmp")
 
 def _define(values: flags.FlagValues) -> None:
     options.define_weights(values)
-    flags.DEFINE_enum("baseline", None, _BASELINES, "Score this instead.", flag_values=values)
+    meaning = "Score a baseline: a guess from the markers or from the end frames alone, or DMP."
+    flags.DEFINE_enum("baseline", None, _BASELINES, meaning, flag_values=values)
     options.define_videos(values)
     flags.DEFINE_integer("count", SIZES["test"], "How many videos.", 1, 10**8, flag_values=values)
     flags.DEFINE_string("videos", None, "Score on these labelled files.", flag_values=values)
@@ -50,7 +51,7 @@ def _run(values: flags.FlagValues) -> None:
 
 
 COMMAND = Command(
-    "Score a network or a baseline. The condition defaults to the one that the network learned.",
+    "Score a network, by default on videos like those that it learned, or a baseline.",
     "evaluate [--weights PATH | --baseline NAME] [--frames N --distractors N | --videos FILE]",
     _define,
     _run,

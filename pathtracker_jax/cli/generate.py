@@ -12,7 +12,7 @@ from pathtracker_jax.condition import SPLITS
 def _define(values: flags.FlagValues) -> None:
     options.define_videos(values)
     flags.DEFINE_integer("count", 100, "How many videos.", 1, 10**7, flag_values=values)
-    flags.DEFINE_enum("split", "train", SPLITS, "Each has its own videos.", flag_values=values)
+    flags.DEFINE_enum("split", "train", SPLITS, "No two splits share a video.", flag_values=values)
     options.define_file(values, ".npz")
 
 

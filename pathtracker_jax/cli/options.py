@@ -11,7 +11,8 @@ from pathtracker_jax.condition import Condition
 def define_videos(values: flags.FlagValues) -> None:
     """A condition, and `--seed`."""
     options.define_settings(values, Condition())
-    flags.DEFINE_integer("seed", 0, "Fixes the videos.", 0, 2**31 - 1, flag_values=values)
+    meaning = "The same seed gives the same videos."
+    flags.DEFINE_integer("seed", 0, meaning, 0, 2**31 - 1, flag_values=values)
 
 
 def condition(values: flags.FlagValues) -> Condition:
@@ -27,7 +28,7 @@ def define_file(values: flags.FlagValues, suffix: str) -> None:
 
 def define_weights(values: flags.FlagValues) -> None:
     """`--weights`."""
-    meaning = "The network: motion, a training workdir or a safetensors file."
+    meaning = "The network: `motion` for the shipped one, a training workdir or a safetensors file."
     flags.DEFINE_string("weights", "motion", meaning, flag_values=values)
 
 

@@ -16,9 +16,9 @@ _COUNTS = {
     "epochs": (published.EPOCHS, "Passes of each I3D over its videos."),
     "batch": (RECIPES["i3d"].loop.batch, "Videos per step, over all devices."),
     "train_size": (SIZES["train"], "Videos to train on."),
-    "validation_size": (SIZES["validation"], "Videos by which runs are selected."),
+    "validation_size": (SIZES["validation"], "Videos by which the best run is selected."),
     "test_size": (SIZES["test"], "Videos behind each reported figure."),
-    "dmp_size": (200, "The same for the slow DMP baseline."),
+    "dmp_size": (200, "Test videos for the DMP baseline, which is slow."),
 }
 
 
@@ -29,13 +29,16 @@ def _define(values: flags.FlagValues) -> None:
         flags.DEFINE_list(name, None, f"Run only these values of {name}.", flag_values=values)
     for name in ("learning_rates", "weight_decays"):
         default = ",".join(f"{x:g}" for x in getattr(plan.Grid(), name))
-        flags.DEFINE_list(name, default, "An axis of the grid.", flag_values=values)
+        meaning = f"Each I3D is trained with each of these {name.replace('_', ' ')}."
+        flags.DEFINE_list(name, default, meaning, flag_values=values)
     for name in ("rgb", "flow"):
-        meaning = f"Also start from this {name} checkpoint, at width 1."
+        meaning = f"Also train I3D of width 1 from this Kinetics checkpoint for {name}."
         flags.DEFINE_string(f"kinetics_{name}", None, meaning, flag_values=values)
     for name, (count, meaning) in _COUNTS.items():
         flags.DEFINE_integer(name, count, meaning, 1, flag_values=values)
-    flags.DEFINE_enum("optimiser", "adam", ["adam", "muon"], "For I3D.", flag_values=values)
+    flags.DEFINE_enum(
+        "optimiser", "adam", ["adam", "muon"], "The optimiser of I3D.", flag_values=values
+    )
     flags.DEFINE_bool("endless", False, "Never repeat a training video.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Fixes videos and weights.", 0, 2**31 - 1, flag_values=values)
     flags.DEFINE_string("data_dir", None, "Train on datasets built here.", flag_values=values)

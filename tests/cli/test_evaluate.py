@@ -177,7 +177,8 @@ def test_pck_pools_frames_by_joint_and_has_three_rules_for_lost_joints():
     found = [
         jhmdb.pck([(guesses, truth)], lost)[:2].tolist() for lost in ("kept", "dropped", "wrong")
     ]
-    assert found == [[75, 100], [75, 100], [50, 75]]
+    # Without its second joint, the last frame's box shrinks to nothing.
+    assert found == [[75, 100], [75, 75], [50, 75]]
 
 
 def test_ablation_encodes_each_frame_once_and_agrees_with_evaluation(

@@ -196,8 +196,9 @@ def run_alone(words, **environment):
 def test_a_hub_that_does_not_answer_gives_one_line(job, tmp_path):
     class HangsUp(http.server.BaseHTTPRequestHandler):
         def handle(self):
-            pass
+            calls.append(1)
 
+    calls = []
     with http.server.HTTPServer(("127.0.0.1", 0), HangsUp) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
@@ -206,7 +207,8 @@ def test_a_hub_that_does_not_answer_gives_one_line(job, tmp_path):
         )
         server.shutdown()
     assert done.returncode == 1 and not (tmp_path / "out").exists()
-    assert len(done.stderr.splitlines()) == 1 and "model hub" in done.stderr
+    assert len(done.stderr.splitlines()) == 1 and "--preset fast" in done.stderr
+    assert "model hub" in done.stderr and len(calls) <= 2
 
 
 def test_the_next_run_finds_the_step_in_the_persistent_cache_and_needs_no_hub(job, tmp_path):
@@ -247,6 +249,7 @@ def test_ctrl_c_or_a_full_disk_ends_in_one_line_and_keeps_the_masks(
 def test_help_does_not_import_jax():
     done = run_alone(["track", "--help"], PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0 and "--mask" in done.stdout
+    assert done.stdout.index("Examples:") < done.stdout.index("Most videos need none:")
     assert not re.search(r"\| +(jax|cv2|numpy)$", done.stderr, re.MULTILINE)
 
 

@@ -151,3 +151,10 @@ def test_real_layouts(shared, name, split, count, tmp_path):
     assert (
         len(builder.as_data_source(split=split)) == count and not builder.info.metadata["skipped"]
     )
+
+
+def test_a_platform_without_array_record_is_told_so(refused, monkeypatch, tmp_path):
+    write_frames(tmp_path / "videos/a", scene(2)[0])
+    monkeypatch.setitem(sys.modules, "array_record", None)
+    flags = "--source", tmp_path / "videos", "--data_dir", tmp_path / "data"
+    refused("Windows and Intel Macs", "build", "video_folder", *flags)

@@ -48,6 +48,22 @@ def test_attention_is_the_same_on_an_accelerator(tiny_dino, monkeypatch):
     np.testing.assert_allclose(other, usual, atol=1e-2)
 
 
+def test_attention_asks_a_gpu_for_no_particular_algorithm(tiny_dino):
+    shape, variables = published.load_dino(tiny_dino, 1.0)
+    traced = jax.jit(DinoV2(shape, "bfloat16").apply).trace(variables, picture())
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "xbf16>" in text and "algorithm" not in text
+
+
+def test_the_default_model_is_fetched_at_its_pinned_revision(monkeypatch, tmp_path):
+    model = tmp_path / f"models--{DINO_SMALL.replace('/', '--')}"
+    for name in ("refs/main", "snapshots/new/f", f"snapshots/{published.REVISIONS[DINO_SMALL]}/f"):
+        (model / name).parent.mkdir(parents=True)
+        (model / name).write_text("new")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert published.fetch(DINO_SMALL, "f").parent.name == published.REVISIONS[DINO_SMALL]
+
+
 def test_a_folder_that_is_not_dinov2_is_named(tmp_path):
     with pytest.raises(InputError, match="cannot read"):
         published.load_dino(str(tmp_path), 1.0)

@@ -29,7 +29,16 @@ if (cloud / "preempt").exists():
     lose_hosts()
     state.write_text("SUSPENDED")
 
-if words[1] == "list":
+count = len((cloud / "calls").read_text().splitlines())
+if words[1] == "list" and flags["zone"] == "flaky" and count % 2:
+    sys.exit("ERROR: the service is unavailable")
+elif words[1] == "list" and flags["zone"] == "slow" and state.exists():
+    # The user presses Ctrl-C while the slice is being made, and again if $CLOUD/impatient exists.
+    state.write_text("PROVISIONING" if count < 6 else "ACTIVE")
+    print(state.read_text())
+    if count == 3 or (count == 5 and (cloud / "impatient").exists()):
+        os.kill(os.getppid(), signal.SIGINT)
+elif words[1] == "list":
     print(now := state.read_text() if state.exists() else "")
     if now == "WAITING_FOR_RESOURCES":
         state.write_text("FAILED" if flags["zone"] == "full" else "ACTIVE")
@@ -38,6 +47,8 @@ elif words[1] == "create":
     for home in homes:
         home.mkdir(parents=True)
 elif words[1] == "delete":
+    if state.read_text() == "PROVISIONING":
+        sys.exit("ERROR: a queued resource cannot be deleted while it is PROVISIONING")
     lose_hosts()
     state.unlink()
 elif not state.exists() or state.read_text() != "ACTIVE":

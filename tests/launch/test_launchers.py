@@ -17,6 +17,9 @@ PYTHON = """#!/bin/bash
 if [[ $* == *"uv pip install"* ]]; then
   test -f dmp-jax/setup.py -a -f dmp-jax/dmp_jax/weights/distilled.safetensors || exit 1
   mkdir -p dmp-venv/bin && cp "$CLOUD/job" dmp-venv/bin/dmp
+  [[ $* == *"--constraints dmp-versions.txt"* ]] && cat dmp-versions.txt >> "$CLOUD/pins"
+elif [[ $* == *"uv pip freeze"* ]]; then
+  echo "dmp-jax @ file:///dmp-jax"; echo "jax==1.2.3"
 fi
 """
 # Each host notes its arguments. On its first start, host 1 does as $CLOUD/plan says.
@@ -26,9 +29,11 @@ test -f launch/paper.flags || exit 4
 printf '%s\\n' "$@" > "$CLOUD/arguments"
 echo start >> "$CLOUD/starts$host"
 echo "training on host $host"
+echo "Training on 8 x tpu, as process $((1 - host))."
 [[ $(wc -l < "$CLOUD/starts$host") = 1 ]] && source "$CLOUD/plan"
 exit 0
 """
+AGENT = '#!/bin/sh\ncat "$CLOUD/agent"'
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="the hosts' scripts need Linux")
 
@@ -38,16 +43,19 @@ def launch(tmp_path):
     programs = {
         "gcloud": f"#!{sys.executable}\n" + Path(__file__).with_name("gcloud.py").read_text()
     }
-    for name, text in (programs | {"python3": PYTHON, "job": JOB_SCRIPT}).items():
+    for name, text in (programs | {"python3": PYTHON, "job": JOB_SCRIPT, "ssh-add": AGENT}).items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     environment = os.environ | {"CLOUD": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    environment["HOME"] = str(tmp_path)
 
     def run(command, *words, plan=""):
         (tmp_path / "plan").write_text(plan)
         flags = "--zone=z", "--accelerator=v6e-16", "--poll_seconds=0.05"
         line = [sys.executable, LAUNCH / "tpu.py", command, *flags, *words]
-        return subprocess.run(line, env=environment, capture_output=True, text=True, timeout=200)
+        return subprocess.run(
+            line, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=200
+        )
 
     return run
 
@@ -62,7 +70,8 @@ def test_create_run_preemption_resume_and_delete(launch, tmp_path):
     done = launch("run", "--spot", "--", *JOB, plan=plan)
     assert done.returncode == 0, done.stderr
     assert lifecycle(tmp_path) == ["create", "scp", "delete"] * 2
-    assert "resuming" in done.stdout and "training on host 0" in done.stdout
+    assert "resuming" in done.stdout and "training on host 1" in done.stdout
+    assert (tmp_path / "pins").read_text().splitlines() == ["", "", "jax==1.2.3", "jax==1.2.3"]
     assert (tmp_path / "starts1").read_text() == "start\n" * 2
     assert (tmp_path / "arguments").read_text().splitlines() == [*JOB[1:], "--distributed"]
     assert not (tmp_path / "ran").exists() and not (tmp_path / "state").exists()
@@ -77,19 +86,45 @@ def test_a_job_that_saved_and_stopped_resumes_on_the_same_slice(launch, tmp_path
 def test_a_crash_is_shown_not_retried_and_frees_the_slice(launch, tmp_path):
     done = launch("run", "--", *JOB, plan="[[ $host = 0 ]] && sleep 100; echo bad flag; exit 2")
     assert done.returncode == 1 and "status 2" in done.stderr and "bad flag" in done.stderr
+    (logs,) = tmp_path.glob("dmp-logs-*")
+    assert logs.name in done.stderr and "bad flag" in (logs / "worker1.log").read_text()
     assert lifecycle(tmp_path) == ["create", "scp", "delete"]
 
 
 def test_a_slice_made_earlier_is_left_until_deleted(launch, tmp_path):
     assert launch("create").returncode == 0
     assert "still billed" in launch("run", "--", *JOB).stderr
-    assert launch("logs", "--worker=1").stdout.strip() == "training on host 1"
+    assert launch("logs", "--worker=0").stdout.startswith("training on host 0")
     assert launch("delete").returncode == 0 and not (tmp_path / "state").exists()
 
 
 def test_a_failed_request_is_not_repeated(launch, tmp_path):
     assert "check quota" in launch("run", "--zone=full", "--", *JOB).stderr
     assert lifecycle(tmp_path) == ["create", "delete"]
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_ctrl_c_while_provisioning_waits_to_delete_or_says_what_is_left(launch, again, tmp_path):
+    if again:
+        (tmp_path / "impatient").touch()
+    done = launch("run", "--zone=slow", "--", *JOB)
+    assert done.returncode == 130 and "waiting to delete" in done.stdout
+    assert (tmp_path / "state").exists() == ("may still be billed" in done.stderr) == again
+
+
+def test_a_failed_look_at_the_slice_is_repeated(launch, tmp_path):
+    done = launch("create", "--zone=flaky")
+    assert done.returncode == 0 and "trying again" in done.stderr
+
+
+def test_an_agent_without_gcloud_s_key_is_refused_before_any_request(launch, tmp_path):
+    (tmp_path / "agent").write_text("ssh-rsa OTHER me")
+    assert "ssh-keygen" in launch("run", "--", *JOB).stderr
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/google_compute_engine.pub").write_text("ssh-rsa GCLOUD me")
+    assert "run `ssh-add" in launch("run", "--", *JOB).stderr and not (tmp_path / "calls").exists()
+    (tmp_path / "agent").write_text("ssh-rsa OTHER me\nssh-rsa GCLOUD key")
+    assert launch("create").returncode == 0
 
 
 def test_a_dry_run_and_a_refusal_call_nothing(launch, tmp_path):

@@ -18,15 +18,23 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "coordinator", None, "On any other cluster, ADDRESS:PORT of process 0.", flag_values=values
     )
-    flags.DEFINE_integer("processes", None, "With --coordinator, how many.", 1, flag_values=values)
-    flags.DEFINE_integer("process", None, "With --coordinator, which one.", 0, flag_values=values)
+    flags.DEFINE_integer(
+        "processes", None, "With --coordinator, the number of processes.", 1, flag_values=values
+    )
+    flags.DEFINE_integer(
+        "process",
+        None,
+        "With --coordinator, the number of this one, from 0.",
+        0,
+        flag_values=values,
+    )
 
 
 def join(values: flags.FlagValues) -> None:
     """Connects to the other hosts, if there are any, and names the devices."""
     import jax
 
-    from dmp_jax.common import devices
+    from dmp_jax.common import devices, gpus
 
     if values.coordinator:
         require(values, "processes", "process")
@@ -42,8 +50,15 @@ def join(values: flags.FlagValues) -> None:
             jax.distributed.initialize()
         except (ValueError, RuntimeError) as error:
             raise InputError(f"--distributed found no cluster: {first_line(error)}") from error
+    if values.coordinator or values.distributed:
+        gpus.take_share()
+    if jax.process_count() > 1 and jax.default_backend() == "gpu":
+        # The processes tune kernels together, but only the first writes the cache. On resuming, it
+        # would load its program while the others waited for its share of the tuning.
+        jax.config.update("jax_enable_compilation_cache", False)
     devices.use_compilation_cache()
-    print(f"Training on {jax.device_count()} x {devices.device_name()}.", file=sys.stderr)
+    role = f", as process {jax.process_index()}" * (jax.process_count() > 1)
+    print(f"Training on {jax.device_count()} x {devices.device_name()}{role}.", file=sys.stderr)
 
 
 def stopped(step: int, steps: int) -> int:

@@ -15,6 +15,8 @@ from absl import flags
 from dmp_jax.common import signals
 from dmp_jax.common.errors import InputError, InputWarning, first_line
 
+_KINDS = {"int": "N", "float": "NUMBER", "comma separated list of strings": "A,B,..."}
+
 
 @dataclasses.dataclass(frozen=True)
 class Command:
@@ -29,6 +31,7 @@ class Command:
     run: Callable[..., int | None]
     arguments: tuple[str, ...] = ()
     forwards: bool = False
+    examples: tuple[str, ...] = ()
 
 
 def reuse_freed_memory() -> None:
@@ -43,12 +46,25 @@ def reuse_freed_memory() -> None:
 
 
 def _help(program: str, command: Command, values: flags.FlagValues) -> str:
-    lines = [f"usage: {program} {command.usage}", "", command.summary, ""]
+    """Flags come in the order of their definition, under a heading if their module name is one."""
+    width = min(shutil.get_terminal_size().columns, 100)
+    lines = [f"usage: {program} {command.usage}", "", textwrap.fill(command.summary, width)]
+    if command.examples:
+        lines += ["", "Examples:", *(f"  {program} {example}" for example in command.examples)]
+    heading = ""
     for name in values:
-        flag = values[name]
-        default = "" if flag.default in (None, False, "", []) else f" (default: {flag.default})"
-        lines.append(f"  --{'[no]' * flag.boolean}{name}\n      {flag.help}{default}")
-    return "\n".join([*lines, "  --flagfile\n      Reads flags from a file, one to a line."])
+        flag, module = values[name], values.find_module_defining_flag(name) or ""
+        if heading != (heading := module if module.endswith(":") else "Flags:"):
+            lines += ["", textwrap.fill(heading, width)]
+        choices = re.match(r"<(.*?)>: ", meaning := flag.help or "")
+        kind = choices[1] if choices else _KINDS.get(flag.flag_type(), "TEXT")
+        meaning = meaning[choices.end() if choices else 0 :].partition(";\n    repeat")[0]
+        default = (
+            "" if flag.default in (None, False, "", []) else f" Default: {flag.default_unparsed}."
+        )
+        lines.append(f"  --{name}, --no{name}" if flag.boolean else f"  --{name} {kind}")
+        lines.append(textwrap.indent(textwrap.fill(meaning + default, width - 6), " " * 6))
+    return "\n".join([*lines, "", "--flagfile FILE reads more flags from a file, one to a line."])
 
 
 def _run(program: str, command: Command, words: Sequence[str]) -> int:

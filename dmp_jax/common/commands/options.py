@@ -14,15 +14,20 @@ _DEFINERS: dict[type, Any] = {
 }
 
 
-def define_settings(values: flags.FlagValues, config: Any, defaults: bool = True) -> None:
-    """One flag for each field of a dataclass; with `defaults`, set to `config`'s values."""
+def define_settings(
+    values: flags.FlagValues, config: Any, defaults: bool = True, heading: str | None = None
+) -> None:
+    """One flag for each field of a dataclass; with `defaults`, set to `config`'s values.
+
+    The help lists them under `heading`, which ends in a colon.
+    """
     for field in dataclasses.fields(config):
-        choices = field.metadata["choices"]
-        meaning = field.metadata["help"] + f" One of {', '.join(map(str, choices))}." * bool(
-            choices
-        )
+        meaning = field.metadata["help"]
+        if choices := field.metadata["choices"]:
+            meaning += f" One of {', '.join(map(str, choices))}."
         default = getattr(config, field.name) if defaults else None
-        _DEFINERS[type(field.default)](field.name, default, meaning, flag_values=values)
+        define = _DEFINERS[type(field.default)]
+        define(field.name, default, meaning, flag_values=values, module_name=heading)
 
 
 def read_settings(values: flags.FlagValues, config: Any) -> dict[str, Any]:
@@ -34,7 +39,8 @@ def read_settings(values: flags.FlagValues, config: Any) -> dict[str, Any]:
 def define_output(values: flags.FlagValues, default: str | None = None) -> None:
     """`--out` and `--overwrite`."""
     flags.DEFINE_string("out", default, "The folder for the results.", flag_values=values)
-    flags.DEFINE_bool("overwrite", False, "Replace earlier results in --out.", flag_values=values)
+    meaning = "Replace earlier results in --out. Your own files there are never touched."
+    flags.DEFINE_bool("overwrite", False, meaning, flag_values=values)
 
 
 def define_data_dir(values: flags.FlagValues) -> None:
