@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from dmp_jax.cli import main as dmp
+from pathtracker_jax.cli import main as pathtracker
+
 CHECKOUT = Path(__file__).parents[1]
 
 
@@ -36,3 +39,11 @@ def test_the_pathtracker_example_runs():
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https:)([^)#]+)", (CHECKOUT / page).read_text()):
         assert ((CHECKOUT / page).parent / target).exists(), target
+
+
+@pytest.mark.parametrize("entry", [dmp, pathtracker])
+def test_every_command_explains_its_flags(entry, capsys):
+    for name in entry.COMMANDS:
+        assert entry.main([name, "--help"]) == 0
+        flags = capsys.readouterr().out.partition("Flags:")[2].split("\n  --")[1:]
+        assert flags and all(len(flag.partition("\n")[2].split()) > 1 for flag in flags), name

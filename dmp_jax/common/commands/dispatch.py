@@ -5,7 +5,9 @@ import ctypes
 import dataclasses
 import platform
 import re
+import shutil
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
