@@ -1,5 +1,6 @@
 """`dmp demo`."""
 
+import re
 from pathlib import Path
 
 from absl import flags
@@ -15,6 +16,11 @@ def _define(values: flags.FlagValues) -> None:
         "frames", 48, "The length of the clip, in frames.", 3, 1000, flag_values=values
     )
     tracker_flags.define(values, "fast")
+
+
+def _writes(name: str) -> bool:
+    pattern = r"overlay\.mp4|objects\.csv|(masks|demo_clip(/frames|/masks)?)(/\d{5}\.(png|jpg))?"
+    return bool(re.fullmatch(pattern, name))
 
 
 def _unlisted(out: Path) -> list[Path]:
@@ -36,7 +42,8 @@ def _run(values: flags.FlagValues) -> None:
     from dmp_jax.media.indexed import write_mask
 
     out = Path(values.out)
-    destination = Destination(out, ("demo_clip", *writer.NAMES), values.overwrite, _unlisted)
+    names = ("demo_clip", *writer.NAMES)
+    destination = Destination(out, names, values.overwrite, _unlisted, writes=_writes)
     destination.check()
     tracker = tracker_flags.make_tracker(values)
     with destination.staged(tracker_flags.record(values, tracker)) as folder:

@@ -10,6 +10,7 @@ import numpy as np
 import tqdm
 from jaxtyping import Float
 
+from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.tables import write_table
 from dmp_jax.common.threads import read_ahead
@@ -94,8 +95,7 @@ def ablate(tracker: Tracker, sequences: list[davis.Sequence], studies: list[str]
     for number, sequence in enumerate(tqdm.tqdm(sequences, unit="sequence")):
         kept = out / f"sequence{number}.json"
         if not kept.exists():
-            (out / "partial").write_text(json.dumps(_score(sequence, trackers).tolist()))
-            (out / "partial").rename(kept)
+            atomic.write_bytes(kept, json.dumps(_score(sequence, trackers).tolist()).encode())
         scores.append(np.array(json.loads(kept.read_text())))
 
     means, draws = 100 * np.concatenate(scores, axis=1).mean(1), _resampled(scores)

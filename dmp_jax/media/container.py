@@ -30,6 +30,8 @@ def _may_be_still(stream: av.VideoStream) -> bool:
 def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
     # An absolute path cannot be taken for a URL, and a playlist may name local files only.
     options = {"protocol_whitelist": "file"}
+    if path.suffix.lower() == ".avi":
+        options["fflags"] = "+sortdts"  # Reads by the index. Counting goes wrong after damage.
     try:
         with av.open(str(path.resolve()), options=options, **_ANY_TAGS) as container:
             cover = av.stream.Disposition.attached_pic
@@ -73,6 +75,8 @@ def _pictures(
     for packet in container.demux():
         if packet.size:
             cut = indexed and packet.is_corrupt
+            if packet.is_corrupt:
+                yield None
             if contiguous and packet.pos is not None:
                 if place and packet.pos > place + 128:  # More than the containers' own headers.
                     yield None

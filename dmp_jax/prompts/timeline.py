@@ -77,7 +77,7 @@ class Prompts:
                 lines.append(f"Frame {t}: {', '.join(objects)} from {file.path}")
             for number, box in self.boxes.get(t, {}).items():
                 lines.append(f"Frame {t}: id {number} in the box {','.join(map(str, box))}")
-            if names := [str(name) for name in self.points.get(t, ())]:
+            if names := [repr(name) for name in self.points.get(t, ())]:
                 more = f" and {len(names) - 5} more" * (len(names) > 5)
                 lines.append(f"Frame {t}: points {', '.join(names[:5])}{more}")
         return lines

@@ -49,7 +49,8 @@ def _from_npy(path: Path) -> Raw:
 
 
 def _from_npz(path: Path) -> Raw:
-    with np.load(path) as arrays:
+    # NumPy would leave a damaged file open.
+    with path.open("rb") as source, np.load(source) as arrays:
         if "videos" not in arrays:
             raise ValueError(f"it has no array `videos`, only {', '.join(arrays) or 'nothing'}")
         with arrays.zip.open("videos.npy") as file:

@@ -40,7 +40,7 @@ def _read(path: Path) -> Tensors:
         return read_tensors(path)
     if path.suffix == ".npz":
         try:
-            with np.load(path) as file:
+            with path.open("rb") as source, np.load(source) as file:
                 return dict(file)
         except (ValueError, zipfile.BadZipFile) as error:
             raise InputError(f"cannot read the weights in {path}: {first_line(error)}") from error

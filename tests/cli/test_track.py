@@ -254,6 +254,8 @@ def test_help_does_not_import_jax():
 
 
 def test_the_demo_tracks_its_own_clip(cli, tmp_path):
+    (tmp_path / "points.csv").write_text("mine")
     status, out, _ = cli("demo", "--out", tmp_path, "--frames", 24)
     assert status == 0 and float(re.search(r"J&F ([\d.]+)", out)[1]) > 75
     assert len(list(open_video(tmp_path / "overlay.mp4").frames())) == 24
+    assert (tmp_path / "points.csv").read_text() == "mine"

@@ -115,6 +115,15 @@ def test_damage_is_named_and_later_frames_keep_their_numbers_and_times(suffix, l
     assert gap(frames[22].rgb, FRAMES[22]) < 8
 
 
+def test_an_avi_keeps_its_count_of_frames_past_damage(tmp_path):
+    data = encode(path := tmp_path / "a.avi", codec="mjpeg", pix_fmt="yuvj420p").read_bytes()
+    half, hole = len(data) // 2, len(data) // 6
+    path.write_bytes(data[:half] + bytes(hole) + data[half + hole :])
+    with pytest.warns(InputWarning, match="damaged at frame"):
+        frames = list(read_frames(path))
+    assert len(frames) == 24 and gap(frames[22], FRAMES[22]) < 8
+
+
 @pytest.mark.parametrize("suffix", ["mkv", "mp4"])
 def test_uneven_times_are_not_damage(suffix, tmp_path):
     times = [0, 40, 80, 400, 440, 900]

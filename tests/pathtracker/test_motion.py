@@ -107,10 +107,12 @@ def test_show_draws_the_guess(cli, tmp_path):
     videos, labels, trajectories = made(CLUTTER, 2)
     np.savez(tmp_path / "a.npz", videos=videos, labels=labels, trajectories=trajectories)
     assert cli("show", "--videos", tmp_path / "a.npz", "--out", tmp_path)[0] == 0
-    gif = Image.open(tmp_path / "videos.gif")
-    y, x = np.nonzero((np.asarray(gif.convert("RGB"))[:, :324] == (255, 200, 0)).all(-1))
-    np.testing.assert_allclose([x.mean(), y.mean()], trajectories[0, 0, 0] * 10 + (7, 29), atol=1)
-    assert gif.n_frames > 50 and Image.open(tmp_path / "paths.png").width == 800
+    with Image.open(tmp_path / "videos.gif") as gif, Image.open(tmp_path / "paths.png") as plot:
+        y, x = np.nonzero((np.asarray(gif.convert("RGB"))[:, :324] == (255, 200, 0)).all(-1))
+        np.testing.assert_allclose(
+            [x.mean(), y.mean()], trajectories[0, 0, 0] * 10 + (7, 29), atol=1
+        )
+        assert gif.n_frames > 50 and plot.width == 800
 
 
 def test_the_appearance_tracker_is_scored_too(cli, tmp_path):

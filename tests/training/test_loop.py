@@ -1,4 +1,5 @@
 import itertools
+import signal
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from dmp_jax.common import signals
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.store import Store
 from dmp_jax.training import loop
@@ -94,6 +96,15 @@ def test_of_two_runs_in_one_bucket_the_earlier_stops(bucket, tmp_path):
         pytest.raises(InputError, match="taken over"),
     ):
         first.save(state, {})
+
+
+@pytest.mark.parametrize("number", signals.STOPS)
+def test_a_signal_asks_for_a_stop_and_ctrl_c_then_forces_it(number):
+    with loop._stop_requests() as requested:
+        signal.raise_signal(number)
+        assert requested.is_set()
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
 
 
 def test_a_batch_that_the_devices_do_not_divide_is_refused(tmp_path):

@@ -35,7 +35,8 @@ def started(*commands, devices=1):
         yield children
     finally:
         for child in children:
-            child.kill()
+            with child:
+                child.kill()
 
 
 def finish(children, status=0):
