@@ -14,7 +14,7 @@ from transformers import AutoModel
 from dmp_jax import Config, load_model
 from dmp_jax.common.numerics import pack, product, unit
 from dmp_jax.core.affinity import References, readout
-from dmp_jax.tracking.model import features
+from dmp_jax.tracking.networks import features
 
 SLOTS, GRID, CHANNELS, RADIUS = 8, (60, 107), 256, 12
 SIDE = 8192 if DEVICE == "cuda" else 2048
@@ -28,9 +28,7 @@ def kernels(_: Path) -> None:
     cells = unit(jax.random.normal(jax.random.key(0), (SLOTS + 1, *GRID, CHANNELS)))
     labels = jax.random.uniform(jax.random.key(1), (SLOTS, *GRID, 2))
     bank = References(pack(cells[1:], dtype), labels, jnp.ones((SLOTS, 1, 1)))
-    read = jax.jit(
-        lambda q, r: readout(q, r, RADIUS, Config.temperature, None, Config.rivalry).mean()
-    )
+    read = jax.jit(lambda q, r: readout(q, r, RADIUS, Config.temperature).mean())
     flat = (jax.device_get(x).reshape(-1, x.shape[-1]) for x in (cells[0], cells[1:], labels))
     tensors = [torch.tensor(x, device=DEVICE) for x in flat]
     outside = peers.outside_window(*GRID, RADIUS).to(DEVICE)

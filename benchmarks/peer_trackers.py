@@ -5,6 +5,7 @@ Start-up, decoding and writing are left out, which favours them.
 
 import functools
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import peers
@@ -39,9 +40,8 @@ def dense_recipe(height: int, objects: int = 0, points: int = 0) -> float:
     return race({"step": step}, rounds=2)["step"]
 
 
-@torch.inference_mode()
-def sam2(frames: list[np.ndarray], mask: np.ndarray) -> float:
-    """Seconds a frame for SAM 2.1 tiny: its best from the eighth of `frames`."""
+def sam2_masks(frames: list[np.ndarray], mask: np.ndarray) -> Iterator[np.ndarray]:
+    """SAM 2.1 tiny's ids for each of `frames`, from the first one's `mask`."""
     dtype = torch.bfloat16 if DEVICE == "cuda" else torch.float32
     model = Sam2VideoModel.from_pretrained(SAM).to(DEVICE, dtype)
     processor = Sam2VideoProcessor.from_pretrained(SAM)
@@ -49,8 +49,13 @@ def sam2(frames: list[np.ndarray], mask: np.ndarray) -> float:
     ids = list(range(1, mask.max() + 1))
     masks = [mask == i for i in ids]
     processor.add_inputs_to_inference_session(state, 0, ids, input_masks=masks)
-    ticks = []
     for output in model.propagate_in_video_iterator(state, start_frame_idx=0):
-        processor.post_process_masks([output.pred_masks], [mask.shape])[0].cpu()
-        ticks.append(time.perf_counter())
+        found = processor.post_process_masks([output.pred_masks], [mask.shape])[0][:, 0]
+        yield (found.any(0) * (found.byte().argmax(0) + 1)).byte().cpu().numpy()
+
+
+@torch.inference_mode()
+def sam2(frames: list[np.ndarray], mask: np.ndarray) -> float:
+    """Seconds a frame for SAM 2.1 tiny: its best from the eighth of `frames`."""
+    ticks = [time.perf_counter() for _ in sam2_masks(frames, mask)]
     return float(np.diff(ticks[6:]).min())

@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Every check that depends on the hardware, on whichever device JAX finds. Each stage resumes.
-#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [score] [i3d]
-# SPEED, TRAIN and SWEEP replace the flags of speed.py, the training run and the I3D sweep.
+#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [decoder] [score] [i3d]
+# SPEED, TRAIN, ADAPTER, DECODER and SWEEP replace the flags of speed.py, the three training runs and
+# the I3D sweep. SPLIT names the DAVIS split to score.
 set -euo pipefail
 here=$(dirname "$0")
 : "${OUT:?name a folder for the results}"
-[[ $# -gt 0 ]] || set -- tests speed train score i3d
+[[ $# -gt 0 ]] || set -- tests speed train decoder score i3d
 
 for stage; do
   case $stage in
     tests)
-      python -m pytest -q "$here"/../tests/{core,encoders,test_model.py,test_tracker.py} ;;
+      python -m pytest -q "$here"/../tests/{core,encoders,tracking} ;;
     speed)
       # shellcheck disable=SC2086
       python "$here/speed.py" ${SPEED:-} ;;
@@ -19,10 +20,18 @@ for stage; do
       # shellcheck disable=SC2086
       python -m dmp_jax train --dataset video_folder --data_dir "$OUT/data" --workdir "$OUT/run" \
         ${TRAIN:---steps=20000 --batch=32 --crop=256} ;;
+    decoder)
+      job=(python -m dmp_jax train --dataset video_folder --data_dir "$OUT/data" --weights "$OUT/run")
+      # shellcheck disable=SC2086
+      "${job[@]}" --flagfile "$here/../launch/adapter.flags" --workdir "$OUT/adapter" ${ADAPTER:-}
+      # shellcheck disable=SC2086
+      "${job[@]}" --flagfile "$here/../launch/decoder.flags" --workdir "$OUT/decoder" \
+        --adapter "$OUT/adapter" ${DECODER:---steps=30000 --batch=16 --clips=8000} ;;
     score)
       for preset in fast accurate; do
         [[ -e $OUT/$preset/config.json ]] || python -m dmp_jax evaluate davis --root "${DAVIS:?}" \
-          --preset $preset --weights "$OUT/run" --out "$OUT/$preset" --overwrite
+          --split "${SPLIT:-val}" --preset $preset --weights "$OUT/run" --adapter "$OUT/adapter" \
+          --decoder "$OUT/decoder" --out "$OUT/$preset" --overwrite
       done ;;
     i3d)
       # shellcheck disable=SC2086

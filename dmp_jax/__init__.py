@@ -9,7 +9,8 @@ from dmp_jax.common.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from dmp_jax.media.video import read_frames
     from dmp_jax.prompts.masks import read_mask
-    from dmp_jax.tracking.model import Model, Output, State, init, load_model, step
+    from dmp_jax.tracking.model import Output, State, init, step
+    from dmp_jax.tracking.networks import Model, load_model
     from dmp_jax.tracking.result import Result
     from dmp_jax.tracking.tracker import Tracker
 
@@ -35,7 +36,8 @@ __all__ = [
 _HOMES = {
     "prompts.masks": ("read_mask",),
     "media.video": ("read_frames",),
-    "tracking.model": ("Model", "Output", "State", "init", "load_model", "step"),
+    "tracking.model": ("Output", "State", "init", "step"),
+    "tracking.networks": ("Model", "load_model"),
     "tracking.result": ("Result",),
     "tracking.tracker": ("Tracker",),
 }

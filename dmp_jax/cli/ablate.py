@@ -26,6 +26,9 @@ def _define(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues) -> None:
     require(values, "root", "out", "studies")
+    if values.decoder not in (None, "none"):
+        raise InputError("the paper's modules are measured without a decoder: drop --decoder")
+    values["decoder"].value = "none"
 
     from dmp_jax.common.staging import Destination
     from dmp_jax.evaluation import ablation, davis

@@ -114,10 +114,12 @@ def _run(values: flags.FlagValues, source: str) -> None:
         for line in run["prompts"]["read"]:
             print(line, file=sys.stderr)
         tracker_flags.announce(values)
-        count = track_video(tracker, video, prompts, stage, span.start, values.end, values.cutouts)
+        count, doubts = track_video(
+            tracker, video, prompts, stage, span.start, values.end, values.cutouts
+        )
         if values.save_state:
             tracker.save(stage / writer.STATE)
-    print(f"Tracked {count} frames into {out}")
+    print(f"Tracked {count} frames into {out}", *doubts.lines(), sep="\n")
 
 
 COMMAND = Command(

@@ -38,11 +38,10 @@ def announce(values: flags.FlagValues) -> None:
 def record(values: flags.FlagValues, tracker: "Tracker") -> dict[str, Any]:
     """All that lies behind a result, for its `config.json`."""
     from dmp_jax.common.devices import device_name
-    from dmp_jax.common.weightfile import digest
 
     return {
         "preset": values.preset,
         "settings": dataclasses.asdict(tracker.config),
-        "weights_sha256": digest(tracker.model.encoder.resnet),
+        "weights_sha256": tracker.model.digest(),
         "device": device_name(),
     }

@@ -6,17 +6,31 @@ from dmp_jax.common.commands import cluster, options
 from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
-from dmp_jax.training.config import LoopConfig, TaskConfig
+from dmp_jax.training.config import SHARED_SETTINGS, DecoderConfig, LoopConfig, TaskConfig
 
 
 def _define(values: flags.FlagValues) -> None:
+    meaning = "The ResNet that gives features, the adapter that tunes them, or the mask decoder."
+    flags.DEFINE_enum(
+        "task", "encoder", ["encoder", "adapter", "decoder"], meaning, flag_values=values
+    )
     flags.DEFINE_string("videos", None, "A folder of videos or frame folders.", flag_values=values)
     flags.DEFINE_string("dataset", None, "Or a dataset from `dmp build`.", flag_values=values)
     options.define_data_dir(values)
     flags.DEFINE_string("workdir", None, "The run's folder; a rerun resumes.", flag_values=values)
     options.define_settings(values, LoopConfig())
     options.define_settings(values, TaskConfig())
+    options.define_settings(values, DecoderConfig())
     cluster.define(values)
+
+
+def _refuse_other_task(values: flags.FlagValues) -> None:
+    """A flag that the chosen task would ignore is a mistake."""
+    other = DecoderConfig if values.task == "encoder" else TaskConfig
+    unused = ["adapter", "init"] * (values.task == "adapter")
+    for name in (*options.read_settings(values, other), *unused):
+        if values[name].present and name not in SHARED_SETTINGS:
+            raise InputError(f"--{name} does not apply to --task {values.task}")
 
 
 def _run(values: flags.FlagValues) -> int:
@@ -25,23 +39,32 @@ def _run(values: flags.FlagValues) -> int:
         raise InputError("give either --videos or --dataset")
     task = TaskConfig(**options.read_settings(values, TaskConfig))
     loop = LoopConfig(**options.read_settings(values, LoopConfig))
-    check(task)
-    check(loop)
+    decoder = DecoderConfig(**options.read_settings(values, DecoderConfig))
+    for config in (task, loop, decoder):
+        check(config)
+    _refuse_other_task(values)
     cluster.join(values)
 
-    from dmp_jax.training.run import train_encoder
+    from dmp_jax.training import run
 
     dataset = values.dataset or "video_folder"
-    step = train_encoder(task, loop, values.workdir, dataset, values.data_dir, values.videos)
+    places = run.Places(values.workdir, dataset, values.data_dir, values.videos)
+    if values.task == "encoder":
+        step, flag = run.train_encoder(task, loop, places), "--weights"
+    else:
+        step, flag = (
+            run.train_on_clips(values.task, task, decoder, loop, places),
+            f"--{values.task}",
+        )
     if step < loop.steps:
         return cluster.stopped(step, loop.steps)
-    print(f"Trained for {step} steps. Track with --weights {values.workdir}")
+    print(f"Trained for {step} steps. Track with {flag} {values.workdir}")
     return 0
 
 
 COMMAND = Command(
-    "Train the ResNet on unlabeled video.",
-    "train (--videos DIR | --dataset NAME) --workdir DIR [--steps N]",
+    "Train the tracker's networks on unlabeled video.",
+    "train (--videos DIR | --dataset NAME) --workdir DIR [--task NAME] [--steps N]",
     _define,
     _run,
 )

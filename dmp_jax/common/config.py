@@ -1,9 +1,10 @@
 """The tracker's settings and presets. The defaults are the `accurate` preset."""
 
 import dataclasses
+import warnings
 from typing import Any
 
-from dmp_jax.common.errors import InputError, size_of
+from dmp_jax.common.errors import InputError, InputWarning, size_of
 from dmp_jax.common.settings import check, setting
 
 MIN_TEMPERATURE = 0.007  # Below it, the affinity of a weak match underflows float32.
@@ -24,7 +25,7 @@ class EncoderConfig:
         "distilled",
         "The ResNet: distilled, reconstruction, imagenet, a workdir or a safetensors file.",
     )
-    stride: int = setting(8, "Pixels per feature cell.", of=(4, 8))
+    stride: int = setting(8, "Pixels per feature cell, for points, boxes and `paper`.", of=(4, 8))
     dino: str = setting(DINO_SMALL, "A DINOv2 model: a hub name or a folder.")
     dino_share: float = setting(0.6, "DINOv2's share of the similarity; 0 leaves it out.", 0, 1)
     dino_depth: float = setting(0.75, "The share of DINOv2's blocks that is run.", 0, 1)
@@ -32,86 +33,93 @@ class EncoderConfig:
 
 
 @dataclasses.dataclass(frozen=True)
-class MatchingConfig:
-    """Equations 1, 2 and 8 to 13."""
-
-    radius: int = setting(18, "Half the side of the search window, in cells.", 1, 256)
-    temperature: float = setting(0.015, "Divides the similarities.", MIN_TEMPERATURE)
-    rivalry: float = setting(0.4, "How far a key's say is shared among its matches.", 0, 1)
-    forward_prediction: bool = setting(False, "Match short-term frames on enhanced features.")
-    backward_prediction: bool = setting(False, "Match long-term frames within clusters only.")
-    fusion: bool = setting(True, "Blend the prediction branch with the plain one (equation 13).")
-    region_size: int = setting(4, "The side of a clustered region, in cells.", 1)
-    clusters: int = setting(32, "The most clusters in a frame.", 8, 1024)
-    balance: float = setting(0.5, "Lambda of equation 10: features against position.", 0, 1)
-    alpha: float = setting(0.2, "The weight of the cluster label in equation 12.", 0)
-    zeta: float = setting(0.5, "How far equation 11 pushes clusters apart.", 0)
-
-
-@dataclasses.dataclass(frozen=True)
-class MemoryConfig:
-    """Equations 3 to 7."""
-
-    short_term: bool = setting(True, "Keep recent frames; off, only the previous one.")
-    long_term: bool = setting(True, "Keep distant frames; off, only the annotated one.")
-    short_slots: int = setting(3, "The size of the short-term bank.", 1, 64)
-    long_slots: int = setting(2, "The size of the long-term bank, with the annotated frame.", 2, 64)
-    eviction: str = setting("fifo", "Which frame a full bank drops.", of=("fifo", "fid"))
-    position: str = setting("centroid", "What the beta gate compares.", of=("centroid", "peak"))
-    beta: float = setting(0.15, "The largest shift of a short-term frame; the frame spans 1.", 0)
-    gamma: float = setting(
-        0.85, "The IoU that a frame must exceed to enter long-term memory.", 0, 1
-    )
-    long_age: int = setting(15, "How many frames old a long-term candidate must be.", 1, 256)
-    test_every: int = setting(5, "Frames between long-term candidates.", 1)
-
-
-@dataclasses.dataclass(frozen=True)
 class MaskConfig:
-    """How label probabilities become a mask."""
+    """How masks are found, and in how much detail."""
 
-    short_side: int = setting(480, "Frames are tracked at the area of a 16:9 frame this high.", 32)
-    edge_aware: bool = setting(True, "Snap mask edges to colour edges; off, enlarge bilinearly.")
-    feedback: float = setting(0.3, "The share of the final mask in what memory keeps.", 0, 1)
-    foreground_gain: float = setting(1.2, "Favours objects over the background.", 0)
+    decoder: str = setting(
+        "shipped",
+        "The network that draws masks: shipped, a workdir or a safetensors file; or none, to copy "
+        "labels across whole frames as the paper does.",
+    )
+    adapter: str = setting(
+        "shipped", "A learned map on the features of windows: shipped, none, a workdir or a file."
+    )
+    short_side: int = setting(
+        480,
+        "The level of detail, as the height of a 16:9 frame. More is finer and slower.",
+        32,
+        4320,
+    )
+    window: float = setting(
+        0.8, "The size at which each object's window is seen, as a share of short_side.", 0.1, 1
+    )
 
 
 @dataclasses.dataclass(frozen=True)
-class IdentityConfig:
-    """How objects are lost, told apart and found again."""
+class BankConfig:
+    """Long-term memory."""
 
-    novelty: bool = setting(True, "What matches nothing in memory is background.")
-    motion: bool = setting(True, "Favour each object where its motion leads.")
-    search: bool = setting(True, "Look for a missing object everywhere in the frame.")
+    long_term: bool = setting(True, "Remember distant frames; off, only the one that you marked.")
+    long_slots: int = setting(3, "How many such frames are kept, with the marked one.", 2, 64)
+    gamma: float = setting(0.7, "The estimated IoU that a frame needs to be remembered.", 0, 1)
 
 
 @dataclasses.dataclass(frozen=True)
-class Config(IdentityConfig, MaskConfig, MemoryConfig, MatchingConfig, EncoderConfig):
+class MatchingConfig:
+    """The paper's equations 1, 2 and 8 to 13."""
+
+    radius: int = setting(12, "paper: how far a cell looks for its match, in cells.", 1, 256)
+    temperature: float = setting(0.02, "paper: the softmax's; lower is sharper.", MIN_TEMPERATURE)
+    forward_prediction: bool = setting(True, "paper: match recent frames on enhanced features.")
+    backward_prediction: bool = setting(True, "paper: match distant frames within clusters only.")
+    fusion: bool = setting(True, "paper: blend those predictions with plain matching (eq. 13).")
+    region_size: int = setting(4, "paper: the side of a clustered region, in cells.", 1)
+    clusters: int = setting(32, "paper: the most clusters in a frame.", 8, 1024)
+    balance: float = setting(0.5, "paper: features against position in clusters (eq. 10).", 0, 1)
+    alpha: float = setting(0.2, "paper: the weight of a cluster's label in features (eq. 12).", 0)
+    zeta: float = setting(0.5, "paper: how far clusters are pushed apart (eq. 11).", 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class MemoryConfig(BankConfig):
+    """The paper's equations 3 to 7."""
+
+    short_term: bool = setting(True, "paper: remember recent frames; off, only the previous one.")
+    short_slots: int = setting(5, "paper: how many recent frames are kept.", 1, 64)
+    eviction: str = setting(
+        "fid",
+        "paper: a full memory drops its oldest frame, or its least similar.",
+        of=("fifo", "fid"),
+    )
+    position: str = setting(
+        "peak",
+        "paper: beta applies to the objects' centroids or the features' peak.",
+        of=("centroid", "peak"),
+    )
+    beta: float = setting(0.15, "paper: skip recent frames that moved more; the frame spans 1.", 0)
+    long_age: int = setting(15, "paper: the age in frames at which one counts as distant.", 1, 256)
+    test_every: int = setting(5, "paper: frames between candidates for long-term memory.", 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(MemoryConfig, MatchingConfig, MaskConfig, EncoderConfig):
     """Every setting of the tracker. Each part of the code takes only the group that it needs."""
 
+    @property
+    def windowed(self) -> bool:
+        """Whether each object is followed in a window and drawn by the decoder."""
+        return self.decoder != "none"
 
+
+def _names(*groups: type) -> set[str]:
+    return {field.name for group in groups for field in dataclasses.fields(group)}
+
+
+PAPER_SETTINGS = sorted(_names(MatchingConfig, MemoryConfig) - _names(BankConfig))
 PRESETS = {
     "accurate": Config(),
     "fast": Config(dino_share=0.0),
-    "paper": Config(
-        weights="reconstruction",
-        dino_share=0.0,
-        radius=12,
-        temperature=0.02,
-        rivalry=0.0,
-        forward_prediction=True,
-        backward_prediction=True,
-        short_slots=5,
-        long_slots=3,
-        eviction="fid",
-        position="peak",
-        edge_aware=False,
-        feedback=0.0,
-        foreground_gain=1.0,
-        novelty=False,
-        motion=False,
-        search=False,
-    ),
+    "paper": Config(weights="reconstruction", dino_share=0.0, decoder="none", gamma=0.85),
 }
 
 
@@ -119,8 +127,13 @@ def make_config(preset: str = "accurate", **changes: Any) -> Config:
     """A preset, with any of its settings changed."""
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
+    if unknown := sorted({*changes} - _names(Config)):
+        raise InputError(f"there is no setting {unknown[0]!r}")
     config = dataclasses.replace(PRESETS[preset], **changes)
     check(config)
+    if config.windowed and (idle := ", ".join(x for x in PAPER_SETTINGS if x in changes)):
+        message = f"{idle}: no effect unless the preset is paper or the decoder is none"
+        warnings.warn(message, InputWarning, stacklevel=2)
     return config
 
 

@@ -5,6 +5,7 @@ reaches it. Features have length 1, so a fixed shift keeps the exponentials with
 and no running maximum is needed. Partial results therefore just add up, across tiles and banks.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,18 +16,8 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from dmp_jax.common.numerics import pack, product, unpack
 
 TILE = (4, 4)
-_SPREAD = 2.5  # The deviation of a match from where its key was heading, in cells.
 _MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
-
-
-class Heading(NamedTuple):
-    """How far each key should have moved by now, as (x, y) in cells.
-
-    A match elsewhere loses up to `toll` of its logit.
-    """
-
-    drift: Float[Array, "S h w 2"]
-    toll: Float[Array, ""]
+_ACCELERATOR_BYTES = 2**28  # What the tiles that an accelerator takes at once may hold.
 
 
 class References(NamedTuple):
@@ -35,7 +26,6 @@ class References(NamedTuple):
     keys: Shaped[Array, "S h w C"]
     values: Float[Array, "S h w V"]
     weight: Float[Array, "S #h #w"]
-    heading: Heading | None = None
 
 
 class Votes(NamedTuple):
@@ -64,14 +54,6 @@ def _shift(temperature: float) -> float:
     return max(0, 1 / temperature - _MAX_LOGIT)
 
 
-def match_quality(
-    mass: Float[Array, "h w 1"], temperature: float, rivalry: float
-) -> Float[Array, "h w 1"]:
-    """The similarity at which one key, with no other query, would give the same `mass`."""
-    logit = jnp.log(mass) / max(1 - rivalry, 1e-3) + _shift(temperature)
-    return jnp.clip(logit * temperature, 0, 2)
-
-
 class _Axis(NamedTuple):
     """For each tile along one axis: where its keys and queries lie, and which pairs count."""
 
@@ -97,7 +79,6 @@ def readout(
     radius: int,
     temperature: float,
     groups: tuple[Int[Array, "h w"], Int[Array, "S h w"]] | None = None,
-    rivalry: float = 0.0,
 ) -> Votes:
     """Equations 1 and 2, with one softmax over the windows of all references.
 
@@ -107,11 +88,9 @@ def readout(
         radius: Half the side of the square window, in cells.
         temperature: Divides the similarities. At least `config.MIN_TEMPERATURE`.
         groups: Ids for the query's cells and for the keys. Only equal ids may match.
-        rivalry: Each key's affinities are divided by their sum over the queries, to this power.
-            A key that fits one query well then has less say over the others.
     """
     height, width, _ = query.shape
-    keys, values, weight, heading = references
+    keys, values, weight = references
     dtype = unpack(keys).dtype
     query = pack(query, dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
@@ -124,16 +103,6 @@ def readout(
         size = (len(x), len(ys), len(xs), x.shape[-1])
         return jax.lax.dynamic_slice(x, (0, ys[0], xs[0], 0), size).reshape(-1, x.shape[-1])
 
-    def on_course(heading: Heading, y: _Axis, x: _Axis) -> Float[Array, "keys down across"]:
-        drift = cut(heading.drift, y.keys, x.keys).reshape(-1, len(y.keys), len(x.keys), 2)
-        gaps = (
-            (drift[..., 1] + y.keys[:, None]).reshape(-1, 1) - y.queries,
-            (drift[..., 0] + x.keys).reshape(-1, 1) - x.queries,
-        )
-        # The barrier keeps these few exponentials from being fused into the many products.
-        dy, dx = jax.lax.optimization_barrier([jnp.exp(-((d / _SPREAD) ** 2) / 2) for d in gaps])
-        return jnp.maximum(dy[:, :, None] * dx[:, None], jnp.exp(-heading.toll))
-
     def vote(tile: tuple[_Axis, _Axis]) -> Float[Array, "V queries"]:
         y, x = tile
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
@@ -141,24 +110,34 @@ def readout(
         near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
         affinity = jnp.exp(scores * (1 / temperature) - _shift(temperature))
         affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
-        if heading is not None:
-            affinity *= on_course(heading, y, x).reshape(scores.shape)
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)
             affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)
-        ballots = cut(values, y.keys, x.keys)
-        if rivalry:
-            ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry
-        return product("kv,kq->vq", ballots, affinity, jnp.float32)
+        return product("kv,kq->vq", cut(values, y.keys, x.keys), affinity, jnp.float32)
 
-    def in_pairs(tiles: tuple[_Axis, _Axis]) -> Array:
-        even = jax.tree.map(lambda x: jnp.concatenate([x, x[: len(x) % 2]]), tiles)
-        return jax.lax.map(vote, even, batch_size=2)[: len(down)]
+    def in_batches(tiles: tuple[_Axis, _Axis], size: int) -> Float[Array, "cells V"]:
+        """Adds up the tiles' votes. The last batch is filled with tiles that count for nothing."""
 
-    # A CPU wants few tiles at a time, in its cache. An accelerator wants them all at once.
-    parts = jax.lax.platform_dependent(tiles, cpu=in_pairs, default=jax.vmap(vote))
-    cells = tiles[0].queries[:, :, None] * width + tiles[1].queries[:, None, :]
-    parts = parts.swapaxes(1, 2).reshape(cells.size, -1)
-    total = jnp.zeros((height * width, parts.shape[1])).at[cells.ravel()].add(parts)
+        def add(total: Array, batch: tuple[_Axis, _Axis]) -> tuple[Array, None]:
+            cells = batch[0].queries[:, :, None] * width + batch[1].queries[:, None, :]
+            parts = jax.vmap(vote)(batch).swapaxes(1, 2).reshape(cells.size, -1)
+            return total.at[cells.ravel()].add(parts), None
+
+        def batched(x: Array) -> Array:
+            x = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1))
+            return x.reshape(-1, size, *x.shape[1:])
+
+        nothing = jnp.zeros((height * width, values.shape[-1]))
+        return jax.lax.scan(add, nothing, jax.tree.map(batched, tiles))[0]
+
+    # A CPU wants few tiles at a time, in its cache. An accelerator wants as many as fit.
+    halo, tile = (rows[i].shape[1] * columns[i].shape[1] for i in (1, 0))
+    tile_bytes = 4 * halo * (query.shape[-1] + 2 * tile * len(keys) + 2 * values.shape[-1])
+    batches = -(-len(down) * tile_bytes // _ACCELERATOR_BYTES)
+    total = jax.lax.platform_dependent(
+        tiles,
+        cpu=partial(in_batches, size=2),
+        default=partial(in_batches, size=-(-len(down) // batches)),
+    )
     total = total.reshape(height, width, -1)
     return Votes(total[..., :-1], total[..., -1:])

@@ -16,8 +16,8 @@ from dmp_jax.common.numerics import product, unit
 
 _ANCHOR_SHARE = 0.5  # Of the template; the rest is the recent feature.
 _UPDATE_RATE = 0.3
-_TOLL = 0.012  # Similarity that a match loses for each cell between it and the proposal,
-_MAX_TOLL = 0.12  # up to this much, so that a lost point is sought everywhere.
+_PENALTY = 0.012  # Similarity that a match loses for each cell between it and the proposal,
+_MAX_PENALTY = 0.12  # up to this much, so that a lost point is sought everywhere.
 _SLACK = 0.03  # How far the proposal may fall short of the best match.
 _KEEP, _REGAIN = 0.6, 0.8  # The similarity at which a point stays visible, and becomes so again.
 _RETURN = 0.92  # The same for one that was last seen leaving, and has most likely stayed out.
@@ -46,9 +46,9 @@ def _sample(features: Float[Array, "h w C"], cells: Float[Array, "P 2"]) -> Floa
     return unit(total)
 
 
-def _peak(scores: Float[Array, "h w"], toll: Float[Array, "h w"]) -> Float[Array, " 2"]:
-    """The best cell after the toll, refined along each axis by a parabola through the scores."""
-    y, x = jnp.divmod((scores - toll).argmax(), scores.shape[1])
+def _peak(scores: Float[Array, "h w"], penalty: Float[Array, "h w"]) -> Float[Array, " 2"]:
+    """The best cell after the penalty, refined along each axis by a parabola through the scores."""
+    y, x = jnp.divmod((scores - penalty).argmax(), scores.shape[1])
 
     def offset(line: Array, i: Array) -> Array:
         before, here, after = line[jnp.clip(i + jnp.arange(-1, 2), 0, len(line) - 1)]
@@ -88,8 +88,8 @@ def advance(
 
     cell = (guess + 0.5) / stride - 0.5
     across, down = jnp.arange(width) - cell[:, :1], jnp.arange(height) - cell[:, 1:]
-    toll = jnp.minimum(_TOLL * jnp.hypot(down[:, :, None], across[:, None]), _MAX_TOLL)
-    best = jax.vmap(_peak)(scores, toll)
+    penalty = jnp.minimum(_PENALTY * jnp.hypot(down[:, :, None], across[:, None]), _MAX_PENALTY)
+    best = jax.vmap(_peak)(scores, penalty)
     proposed, matched = _sample(features, cell), _sample(features, best)
     agreed = trusted & ((template * (matched - proposed)).sum(-1) < _SLACK)
     xy = jnp.where(agreed[:, None], guess, (best + 0.5) * stride - 0.5)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
 from dmp_jax.common.numerics import block_mean, product
 
@@ -58,3 +58,10 @@ def bilateral(
     sums = product("hwtl,hwtp->hwlp", values, weights, jnp.float32)
     out = (sums[:, :, :-1] / sums[:, :, -1:]).reshape(height, width, -1, stride, stride)
     return out.transpose(0, 3, 1, 4, 2).reshape(height * stride, width * stride, -1)
+
+
+def along_edges(labels: Float[Array, "h w L"], lab: Float[Array, "H W 3"]) -> UInt8[Array, "H W"]:
+    """The most probable label of each pixel, with outlines snapped to colour edges."""
+    # Snapping at half resolution costs a quarter, and the last doubling smooths the outline.
+    snapped = bilateral(labels, block_mean(lab, 2), 2, 1.0, 0.1)
+    return bilinear(snapped, 2).argmax(-1).astype(jnp.uint8)

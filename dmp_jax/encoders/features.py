@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, UInt8
 
@@ -12,12 +13,14 @@ from dmp_jax.common.config import EncoderConfig
 from dmp_jax.common.numerics import pad_to_multiple, unit
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.upsample import bilinear
+from dmp_jax.core.windowed.readout import STRIDE, Features
 from dmp_jax.encoders import published, weights
 from dmp_jax.encoders.dinov2 import DinoShape, DinoV2
 from dmp_jax.encoders.embedder import Architecture, Embedder, standardise
 from dmp_jax.encoders.resnet import WIDTHS
 
 TOKEN = 16  # Frame pixels per DINOv2 token.
+_MOST_TOKENS = 20  # Along the side of a window.
 
 
 @struct.dataclass
@@ -27,9 +30,13 @@ class Dino:
     shape: DinoShape = struct.field(pytree_node=False)
     variables: Variables
 
-    def tokens(self, rgb: UInt8[Array, "B H W 3"], dtype: str) -> Float[Array, "B h w C"]:
-        """One feature of length 1 for each `TOKEN` x `TOKEN` block of pixels."""
-        size = [n // TOKEN * self.shape.patch for n in rgb.shape[1:3]]
+    def tokens(
+        self, rgb: UInt8[Array, "B H W 3"], dtype: str, grid: tuple[int, int] | None = None
+    ) -> Float[Array, "B h w C"]:
+        """Features of length 1 on a `grid`: by default, one for `TOKEN` x `TOKEN` pixels."""
+        size = [
+            n * self.shape.patch for n in grid or np.floor_divide(rgb.shape[1:3], TOKEN).tolist()
+        ]
         images = jax.image.resize(standardise(rgb), (len(rgb), *size, 3), "cubic")
         return unit(jnp.asarray(DinoV2(self.shape, dtype).apply(self.variables, images)))
 
@@ -55,6 +62,24 @@ def load_encoder(config: EncoderConfig) -> Encoder:
     return jax.device_put(Encoder(architecture, resnet, dino))
 
 
+def _cells(encoder: Encoder, rgb: Array, stride: int, dtype: str) -> Float[Array, "h w C"]:
+    """The ResNet's heads side by side, at length 1."""
+    heads: Any = Embedder(encoder.architecture, stride, dtype).apply(encoder.resnet, rgb[None])
+    return jnp.concatenate(heads, -1)[0] / math.sqrt(len(heads))
+
+
+@jax.named_scope("encode")
+def encode_window(encoder: Encoder, rgb: Float[Array, "S S 3"], dtype: str) -> Features:
+    """The features of an object's window, with the two networks' kept apart."""
+    tokens = None
+    if encoder.dino is not None:
+        # DINOv2 is slow, and knows things rather than edges, so it may see fewer pixels.
+        side, seen = len(rgb) // TOKEN, min(len(rgb) // TOKEN, _MOST_TOKENS)
+        tokens = encoder.dino.tokens(rgb[None], dtype, (seen, seen))[0]
+        tokens = unit(jax.image.resize(tokens, (side, side, tokens.shape[-1]), "cubic"))
+    return Features(_cells(encoder, rgb, STRIDE, dtype), tokens)
+
+
 @jax.named_scope("encode")
 def encode(
     config: EncoderConfig, encoder: Encoder, rgb: UInt8[Array, "H W 3"]
@@ -62,9 +87,8 @@ def encode(
     """Features of length 1. The frame's last row and column are repeated to fill whole cells."""
     rgb, parts = pad_to_multiple(rgb, config.stride), []
     if config.dino_share < 1:
-        embedder = Embedder(encoder.architecture, config.stride, config.dtype)
-        heads: Any = embedder.apply(encoder.resnet, rgb[None])
-        parts += [math.sqrt((1 - config.dino_share) / len(heads)) * head[0] for head in heads]
+        cells = _cells(encoder, rgb, config.stride, config.dtype)
+        parts.append(math.sqrt(1 - config.dino_share) * cells)
     if encoder.dino is not None:
         tokens = encoder.dino.tokens(pad_to_multiple(rgb, TOKEN)[None], config.dtype)[0]
         cells = bilinear(tokens, TOKEN // config.stride)

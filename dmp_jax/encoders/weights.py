@@ -16,6 +16,11 @@ SHIPPED = ("distilled", "reconstruction")
 _PACKAGE = "dmp_jax"
 
 
+def shipped(name: str) -> Path:
+    """The file of weights that comes with the package."""
+    return Path(str(resources.files(_PACKAGE) / "weights" / f"{name}.safetensors"))
+
+
 def serialise(architecture: Architecture, variables: Variables) -> bytes:
     """The file that `load` reads."""
     return weightfile.serialise(_PACKAGE, dataclasses.asdict(architecture), variables)
@@ -24,7 +29,7 @@ def serialise(architecture: Architecture, variables: Variables) -> bytes:
 def load(source: str) -> tuple[Architecture, Variables]:
     """Loads a shipped name, "imagenet", a workdir, or a file of ours, timm's or torchvision's."""
     if source in SHIPPED:
-        path = Path(str(resources.files(_PACKAGE) / "weights" / f"{source}.safetensors"))
+        path = shipped(source)
     elif source == "imagenet":
         path = published.fetch(IMAGENET, "model.safetensors")
     else:

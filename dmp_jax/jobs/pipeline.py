@@ -13,6 +13,7 @@ import tqdm
 from dmp_jax.common.spool import reversed_on_disk
 from dmp_jax.common.threads import read_ahead, write_behind
 from dmp_jax.export import writer
+from dmp_jax.jobs.doubts import Doubts
 from dmp_jax.media.frames import Frame
 from dmp_jax.media.video import Video
 from dmp_jax.prompts.timeline import Prompts
@@ -21,10 +22,11 @@ from dmp_jax.tracking.tracker import Tracker
 
 
 def _tracked(tracker: Tracker, frames: Iterable[Frame], prompts: Prompts) -> Tracked:
-    """Steps through `frames`, decoding and encoding ahead."""
+    """Steps through `frames`, decoding ahead, and encoding ahead if whole frames are encoded."""
+    needed = tracker.needs_features(points=bool(prompts.points))
 
     def encoded(frame: Frame) -> tuple[Frame, Any]:
-        return frame, jax.block_until_ready(tracker.encode(frame.rgb))
+        return frame, jax.block_until_ready(tracker.encode(frame.rgb)) if needed else None
 
     for frame, features in read_ahead(map(encoded, read_ahead(frames))):
         prompt = prompts.at(frame.number, frame.rgb.shape[:2])
@@ -41,7 +43,7 @@ def _before(
         for frame, result in _tracked(tracker, video.backwards(start, first + 1), prompts):
             if frame.number != first:
                 progress()
-                yield dataclasses.replace(result, frame=frame.number)
+                yield dataclasses.replace(result, frame=frame.number, patches={})
 
     for result, frame in zip(
         reversed_on_disk(backwards()), read_ahead(video.frames(start, first)), strict=True
@@ -78,8 +80,12 @@ def track_video(
     start: int = 0,
     end: int | None = None,
     cutouts: bool = False,
-) -> int:
-    """Writes the result files of frames `start` to `end` into `folder`, and counts the frames."""
+) -> tuple[int, Doubts]:
+    """Writes the result files of frames `start` to `end` into `folder`.
+
+    Returns:
+        How many frames there were, and which of them to check.
+    """
     objects = bool(prompts.masks or prompts.boxes or tracker.ids)
     wanted = writer.names_for(objects, bool(prompts.points or tracker.point_ids), cutouts)
     total = len(range(video.count)[start:end]) if video.count else None
@@ -89,8 +95,9 @@ def track_video(
         first = next(tracked)
         write = stack.enter_context(writer.result_files(folder, video, first[0], wanted))
         submit = stack.enter_context(write_behind(write))
-        count = 0
+        count, doubts = 0, Doubts()
         for frame, result in itertools.chain([first], tracked):
             submit(frame, result)
+            doubts.add(frame.number, result)
             count += 1
-    return count
+    return count, doubts

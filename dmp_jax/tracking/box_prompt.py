@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-from dmp_jax.common.config import MaskConfig
 from dmp_jax.common.numerics import block_mean, product
 from dmp_jax.core.colour import to_lab
-from dmp_jax.core.paper.propagation import draw
+from dmp_jax.core.upsample import along_edges
 from dmp_jax.media import scaling
 from dmp_jax.prompts.boxes import Box, filled
-from dmp_jax.tracking import model
+from dmp_jax.tracking import networks
 
 _CELLS = 48  # A box and its surroundings are zoomed to this many cells a side.
 _SURROUNDINGS = 1.5
@@ -38,11 +37,11 @@ def _walk(
         best = jnp.nanquantile(jnp.where(inside > 0, chance, jnp.nan), 0.9)
         chance = jnp.clip(0.5 + 4 * (chance / best - _STAYS), 0, 1)
     labels = jnp.stack([1 - chance, chance], -1).reshape(*features.shape[:2], 2)
-    return box & (draw(MaskConfig(foreground_gain=1.0), labels, to_lab(rgb)) > 0)
+    return box & (along_edges(labels, to_lab(rgb)) > 0)
 
 
 def object_in_box(
-    loaded: model.Model, frame: UInt8[np.ndarray, "H W 3"], box: Box
+    loaded: networks.Model, frame: UInt8[np.ndarray, "H W 3"], box: Box
 ) -> Bool[np.ndarray, "H W"]:
     """The pixels of the one object that the box is drawn around."""
     low, high, size = np.array(box[:2]), np.add(box[2:], 1), np.array(frame.shape[1::-1])
@@ -55,7 +54,7 @@ def object_in_box(
     zoomed = (_CELLS * loaded.config.stride,) * 2
     rgb = jnp.asarray(scaling.resize_frame(frame[crop], zoomed))
     bounds = scaling.resize_mask(inside[crop], zoomed)
-    found = np.asarray(_walk(model.features(loaded, rgb), rgb, bounds > 0), np.uint8)
+    found = np.asarray(_walk(networks.features(loaded, rgb), rgb, bounds > 0), np.uint8)
     found = scaling.resize_mask(found, inside[crop].shape) & inside[crop]
     if found.any():  # A box of a few pixels may have no finer answer than itself.
         inside[crop] = found

@@ -1,7 +1,9 @@
 """The streaming tracker: frames of any size in, masks and points with the user's ids out."""
 
-import copy
+import contextlib
 import dataclasses
+import os
+import threading
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,25 +14,29 @@ import numpy as np
 from jaxtyping import Array, Float, Integer, UInt8
 
 from dmp_jax.common import devices, weightfile
-from dmp_jax.common.config import Config, check_limits
+from dmp_jax.common.config import PAPER_SETTINGS, Config, check_limits
 from dmp_jax.common.errors import InputError, size_of
 from dmp_jax.common.settings import differences
 from dmp_jax.media import scaling
 from dmp_jax.media.indexed import ids_in
+from dmp_jax.media.video import read_frames
 from dmp_jax.prompts.boxes import checked_boxes, stacked
 from dmp_jax.prompts.masks import checked_mask
 from dmp_jax.prompts.points import checked_points
-from dmp_jax.tracking import model, snapshot
+from dmp_jax.tracking import migration, networks, snapshot
 from dmp_jax.tracking.box_prompt import object_in_box
-from dmp_jax.tracking.object_tracker import ObjectTracker, room_for
+from dmp_jax.tracking.paper_objects import PaperObjects
 from dmp_jax.tracking.point_tracker import PointTracker
-from dmp_jax.tracking.result import Result
+from dmp_jax.tracking.result import Masks, Picture, Result
+from dmp_jax.tracking.windowed_objects import WindowedObjects
 
 _SAME_FRAME = 3  # The mean difference in grey levels that two decoders may make.
 
 
 class Tracker:
     """Follows objects and points forward through one video at a time, in fixed memory.
+
+    It serves one thread at a time. `copy` gives another one on the same weights.
 
     Args:
         preset: "accurate", "fast" or "paper".
@@ -42,8 +48,20 @@ class Tracker:
 
     def __init__(self, preset: str = "accurate", **settings: Any) -> None:
         devices.use_compilation_cache()
-        self.model = model.load_model(preset, **settings)
+        self._adopt(networks.load_model(preset, **settings))
+
+    def _adopt(self, loaded: networks.Model) -> None:
+        self.model, self._busy = loaded, threading.RLock()
         self.reset()
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise InputError("another thread is using this tracker: give each one a `copy()`")
+        try:
+            yield
+        finally:
+            self._busy.release()
 
     @property
     def config(self) -> Config:
@@ -62,22 +80,31 @@ class Tracker:
 
     def reset(self, frame: int = 0) -> None:
         """Forgets the video, ready for another that starts at the number `frame`."""
-        self.frame = frame
-        self._size: scaling.Size | None = None
-        self._grey = np.zeros((0, 0), np.uint8)  # The last frame, as it was tracked.
-        self._objects = ObjectTracker(self.model)
-        self._points = PointTracker(self.config.stride)
+        with self._alone():
+            self.frame = frame
+            self._size: scaling.Size | None = None
+            self._grey = np.zeros((0, 0), np.uint8)  # The last frame, at the working size.
+            self._objects = (WindowedObjects if self.config.windowed else PaperObjects)(self.model)
+            self._points = PointTracker(self.config.stride)
+            self._reader: object = None  # Stands for the call of `track` that may go on.
 
     def copy(self, device: Any = None, config: Config | None = None) -> "Tracker":
-        """A fresh tracker with the same weights: on `device`, or with other tracking settings."""
-        other = copy.copy(self)
-        other.model = model.Model(config or self.config, jax.device_put(self.model.encoder, device))
-        other.reset()
+        """A fresh tracker on `device`, or with other settings. It shares what weights it can."""
+        other = object.__new__(type(self))
+        config, *weights = networks.build_model(config or self.config, self.model)
+        other._adopt(networks.Model(config, *jax.device_put(weights, device)))
         return other
 
+    def needs_features(self, points: bool) -> bool:
+        """Whether `step` reads what `encode` gives, in a job with or without new `points`."""
+        return points or bool(self.point_ids) or not self.config.windowed
+
     def encode(self, frame: UInt8[np.ndarray, "H W 3"]) -> Float[Array, "h w C"]:
-        """A frame's features, which copies of this tracker can share through `step`."""
-        return model.features(self.model, self._shrunk(frame))
+        """A whole frame's features, which copies of this tracker can share through `step`.
+
+        Points and the paper's method read them. Objects that are followed in windows do not.
+        """
+        return networks.features(self.model, self._shrunk(frame))
 
     def step(
         self,
@@ -100,85 +127,123 @@ class Tracker:
             boxes: A mapping from id to (x0, y0, x1, y1), or an (N, 4) array of new objects.
             features: What `encode` gave for this frame, if it is at hand.
         """
-        small = self._shrunk(frame)
-        size: scaling.Size = (np.shape(frame)[0], np.shape(frame)[1])
-        zoom = np.divide(small.shape[:2], size)[::-1]
-        placed = {} if points is None else checked_points(points, size, self._points.ids)
-        mask = None if mask is None else checked_mask(mask, size)
-        if boxes is not None:
-            boxes = checked_boxes(boxes, size, {*self.ids, *ids_in(mask)})
-            found = stacked(boxes, lambda box: object_in_box(self.model, np.asarray(frame), box))
-            mask = found if mask is None else np.where(mask > 0, mask, found)
-        has_objects = bool(mask is not None or self.ids)
-        has_points = bool(placed or self._points.ids)
-        if features is None and (has_objects or has_points):
-            features = model.features(self.model, small)
+        with self._alone():
+            small = self._shrunk(frame)
+            size: scaling.Size = (np.shape(frame)[0], np.shape(frame)[1])
+            zoom = np.divide(small.shape[:2], size)[::-1]
+            placed = {} if points is None else checked_points(points, size, self._points.ids)
+            mask = self._drawn(np.asarray(frame), mask, boxes)
+            has_objects = bool(mask is not None or self.ids)
+            has_points = bool(placed or self._points.ids)
+            if features is not None:
+                self._check_features(features, small)
+            elif (has_objects or has_points) and self.needs_features(has_points):
+                features = networks.features(self.model, small)
 
-        ids, grey = np.zeros(size, np.uint8), _to_grey(small)
-        confidence: dict[int, float] = {}
-        if features is not None and has_objects:
-            ids, confidence = self._objects.step(small, features, mask, size)
-        if features is not None and has_points:
-            given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
-            self._points.step(self._grey, grey, features, given)
-        self._size, self._grey, self.frame = size, grey, self.frame + 1
-        xy, visible, likeness = self._points.found()
-        xy = (xy + 0.5) / zoom - 0.5
-        return Result(self.frame - 1, ids, confidence, self.point_ids, xy, visible, likeness)
+            masks, grey = Masks(np.zeros(size, np.uint8), {}, {}), _to_grey(small)
+            if has_objects:
+                masks = self._objects.step(Picture(np.asarray(frame), small, features), mask)
+                masks = masks if mask is None else _as_drawn(masks, mask)
+            if features is not None and has_points:
+                given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
+                self._points.step(self._grey, grey, features, given)
+            self._size, self._grey, self.frame = size, grey, self.frame + 1
+            xy, visible, likeness = self._points.found()
+            tracks = self.point_ids, (xy + 0.5) / zoom - 0.5, visible, likeness
+            confidence = dict(sorted(masks.confidence.items()))
+            return Result(self.frame - 1, masks.ids, confidence, *tracks, masks.patches)
+
+    def _drawn(
+        self, frame: UInt8[np.ndarray, "H W 3"], mask: Any, boxes: Any
+    ) -> UInt8[np.ndarray, "H W"] | None:
+        """The checked mask, with the object of each box added."""
+        size = (frame.shape[0], frame.shape[1])
+        mask = None if mask is None else checked_mask(mask, size)
+        known = {*self.ids, *ids_in(mask)}
+        check_limits(size, len(known))
+        if boxes is None:
+            return mask
+        boxes = checked_boxes(boxes, size, known)
+        found = stacked(boxes, lambda box: object_in_box(self.model, frame, box))
+        return found if mask is None else np.where(mask > 0, mask, found)
+
+    def _check_features(self, features: Any, small: UInt8[np.ndarray, "h w 3"]) -> None:
+        shape = (*(-(-n // self.config.stride) for n in small.shape[:2]), self.model.channels)
+        if np.shape(features) != shape:
+            raise InputError(f"features must have the shape {shape}, not {np.shape(features)}")
+        if not _has_unit_length(features):
+            raise InputError("each cell's features must have length 1, as `encode` gives them")
 
     def track(
         self,
-        frames: Iterable[UInt8[np.ndarray, "H W 3"]],
+        frames: Iterable[UInt8[np.ndarray, "H W 3"]] | str | os.PathLike[str],
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
         boxes: Any = None,
     ) -> Iterator[Result]:
-        """Yields a result for each frame, reading none ahead.
+        """Yields a result for each frame, reading none ahead. `frames` may be a video's path.
 
         With `mask`, `points` or `boxes`, which belong to the first frame, a new video begins.
-        Without, the current one goes on.
+        Without, the current one goes on. Either way, an earlier call cannot go on afterwards.
         """
-        if any(prompt is not None for prompt in (mask, points, boxes)):
-            self.reset()
-        elif not (self.ids or self.point_ids):
-            raise InputError("there is nothing to track yet: give a mask, points or boxes")
+        if isinstance(frames, str | os.PathLike):
+            frames = read_frames(Path(frames))
+        with self._alone():
+            if any(prompt is not None for prompt in (mask, points, boxes)):
+                self.reset()
+            elif not (self.ids or self.point_ids):
+                raise InputError("there is nothing to track yet: give a mask, points or boxes")
+            self._reader = reader = object()
         for frame in frames:
-            yield self.step(frame, mask, points, boxes)
+            with self._alone():
+                if self._reader is not reader:
+                    raise InputError("this tracker has moved on to other frames: use a `copy()`")
+                result = self.step(frame, mask, points, boxes)
+            yield result
             mask = points = boxes = None
 
     def save(self, path: str | Path) -> None:
         """Writes all that the tracker remembers to a .safetensors file, for `restore`."""
-        if not (self.ids or self.point_ids):
-            raise InputError("there is nothing to save yet: give a mask, points or boxes")
-        names = [x.item() if isinstance(x, np.generic) else x for x in self._points.ids]
-        if not all(isinstance(name, str | int) for name in names):
-            raise InputError("only points whose ids are strings or integers can be saved")
-        header: snapshot.Header = {"settings": self._settings(), "size": self._size}
-        header |= {"frame": int(self.frame), "objects": self._objects.ids, "points": names}
-        arrays = {"grey": self._grey, "objects": self._objects.state, "points": self._points.tracks}
-        snapshot.write(Path(path), header, arrays)
+        with self._alone():
+            if not (self.ids or self.point_ids):
+                raise InputError("there is nothing to save yet: give a mask, points or boxes")
+            names = [x.item() if isinstance(x, np.generic) else x for x in self._points.ids]
+            if not all(isinstance(name, str | int) for name in names):
+                raise InputError("only points whose ids are strings or integers can be saved")
+            header: dict[str, Any] = {
+                "settings": self._settings(),
+                "size": self._size,
+                "frame": int(self.frame),
+            }
+            header |= {**self._objects.header(), "points": names}
+            arrays = {
+                "grey": self._grey,
+                "objects": self._objects.state,
+                "points": self._points.tracks,
+            }
+            snapshot.write(Path(path), header, arrays)
 
     def restore(self, path: str | Path) -> None:
         """Goes on from what `save` wrote. The settings and the weights must be the same."""
-
-        def layout(header: snapshot.Header) -> dict[str, Any]:
-            if changed := differences(header["settings"], self._settings()):
+        with self._alone(), snapshot.opened(Path(path)) as saved:
+            header, objects = saved.header, type(self._objects)(self.model)
+            if changed := differences(
+                migration.settings(header, self.config), self._settings(header["version"])
+            ):
                 raise InputError(f"{path} was saved with other settings: {changed}")
-            working = scaling.working_size(tuple(header["size"]), self.config.short_side)
-            room, channels = room_for(len(header["objects"])), self.model.channels
-            state = model.empty_state.eval_shape(self.model, working, room)
-            return {
-                "grey": jax.ShapeDtypeStruct(working, np.uint8),
-                "objects": state if header["objects"] else None,
-                "points": self._points.layout(len(header["points"]), channels),
-            }
-
-        header, arrays = snapshot.read(Path(path), layout)
-        self.reset(header["frame"])
-        self._size, self._grey = tuple(header["size"]), arrays["grey"]
-        self._objects.ids, self._objects.state = header["objects"], arrays["objects"]
-        self._points.ids = {name: row for row, name in enumerate(header["points"])}
-        self._points.tracks = arrays["points"]
+            size, frame, names = tuple(header["size"]), int(header["frame"]), header["points"]
+            working = scaling.working_size(size, self.config.short_side)
+            grey = saved.load("grey", jax.ShapeDtypeStruct(working, np.uint8))
+            tracks = saved.load("points", self._points.layout(len(names), self.model.channels))
+            objects.ids = header["objects"]
+            if objects.ids and header["version"] == 1 and self.config.windowed:
+                objects.state = migration.followers(self.model, saved, grey)
+            elif objects.ids:
+                objects.state = saved.load("objects", objects.layout(header))
+            rows = {name: row for row, name in enumerate(names)}
+            self.reset(frame)
+            self._size, self._grey, self._objects = size, grey, objects
+            self._points.ids, self._points.tracks = rows, tracks
 
     def ended_on(self, frame: UInt8[np.ndarray, "H W 3"]) -> bool:
         """Whether `frame` is the one that was tracked last, as it must be to resume a video."""
@@ -186,14 +251,17 @@ class Tracker:
             return False
         return bool(cv2.absdiff(_to_grey(self._shrunk(frame)), self._grey).mean() < _SAME_FRAME)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, version: int = snapshot.FORMAT_VERSION) -> dict[str, Any]:
         """What a saved state depends on. Weights count by their values, wherever they lie."""
         settings = dataclasses.asdict(self.config)
-        del settings["dino"], settings["dtype"]
-        return settings | {"weights": weightfile.digest(self.model.encoder)[:16]}
+        for name in ("dino", "adapter", "decoder", "dtype", *PAPER_SETTINGS * self.config.windowed):
+            del settings[name]
+        # Format 1 knew only the encoder.
+        encoder = version == 1 and weightfile.digest(self.model.encoder)
+        return settings | {"weights": (encoder or self.model.digest())[:16]}
 
     def _shrunk(self, frame: np.ndarray) -> Any:
-        """Checks a frame, and brings it to the size at which it is tracked."""
+        """Checks a frame, and brings it to the working size, at which whole frames are encoded."""
         frame = np.asarray(frame)
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise InputError(
@@ -211,3 +279,18 @@ class Tracker:
 
 def _to_grey(rgb: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+
+
+@jax.jit
+def _has_unit_length(features: Float[Array, "h w C"]) -> Array:
+    return (abs((features.astype("float32") ** 2).sum(-1) - 1) < 0.05).all()
+
+
+def _as_drawn(masks: Masks, mask: UInt8[np.ndarray, "H W"]) -> Masks:
+    """What the user drew comes back exactly, at whatever size it is tracked."""
+    drawn = ids_in(mask)
+    return Masks(
+        np.where(np.isin(masks.ids, drawn) | (mask > 0), mask, masks.ids),
+        masks.confidence | dict.fromkeys(drawn, 1.0),
+        {number: patch for number, patch in masks.patches.items() if number not in drawn},
+    )

@@ -6,6 +6,12 @@ from dmp_jax.common.config import DINO_SMALL, DTYPE_HELP, DTYPES, MIN_TEMPERATUR
 from dmp_jax.common.settings import setting
 from dmp_jax.data.config import ClipConfig
 
+SHARED_SETTINGS = (
+    "crop",
+    "teacher",
+    "dtype",
+)  # Of `TaskConfig`: the decoder's task reads them too.
+
 
 @dataclasses.dataclass(frozen=True)
 class LoopConfig:
@@ -35,3 +41,13 @@ class TaskConfig(ClipConfig):
     distil_width: int = setting(128, "Channels of the head that distillation trains.", 8, 1024)
     teacher: str = setting(DINO_SMALL, "The DINOv2 to distil: a hub name or a folder.")
     dtype: str = setting("auto", DTYPE_HELP, of=DTYPES)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecoderConfig:
+    """The tasks that learn from made-up clips: the adapter's and the decoder's."""
+
+    clips: int = setting(1200, "adapter, decoder: how many clips to make up.", 1)
+    weights: str = setting("distilled", "adapter, decoder: the ResNet that encodes those clips.")
+    adapter: str = setting("shipped", "decoder: the adapter; shipped, none, a workdir or a file.")
+    init: str = setting("", "decoder: weights to start from; shipped, a workdir or a file.")

@@ -1,48 +1,66 @@
 """From videos or a built dataset to trained weights."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.store import Store
-from dmp_jax.data import catalogue, clips, loader
+from dmp_jax.data import catalogue, clips, episodes, loader
+from dmp_jax.data.builders import VideoBuilder
 from dmp_jax.training import hosts, loop
-from dmp_jax.training.config import LoopConfig, TaskConfig
+from dmp_jax.training.adapter_task import AdapterTask
+from dmp_jax.training.config import DecoderConfig, LoopConfig, TaskConfig
+from dmp_jax.training.decoder_task import DecoderTask
 from dmp_jax.training.task import ReconstructionTask
-from dmp_jax.training.workdir import claim
+from dmp_jax.training.workdir import Workdir, claim
 
 
-def train_encoder(
-    task_config: TaskConfig,
-    loop_config: LoopConfig,
-    workdir_url: str,
-    dataset: str,
-    data_dir: str,
-    videos: str | None = None,
-) -> int:
-    """Trains, or resumes, and returns the step reached.
+class Places(NamedTuple):
+    """Where a run reads and writes.
 
-    Args:
-        task_config: The task.
-        loop_config: The optimiser and the schedule.
-        workdir_url: The run's folder.
+    Attributes:
+        workdir: The run's folder.
         dataset: The dataset whose train split is read.
         data_dir: Where it was built.
         videos: If given, a folder from which `dataset` is first built, inside the workdir.
     """
-    loop.check_loop(loop_config)
+
+    workdir: str
+    dataset: str
+    data_dir: str
+    videos: str | None = None
+
+
+@contextlib.contextmanager
+def _opened(places: Places) -> Iterator[tuple[Workdir, VideoBuilder, dict[str, Any]]]:
+    """The claimed workdir, the dataset, and what tells that dataset from another."""
+    videos = places.videos
     if videos and not Store(videos).is_folder():
         raise InputError(f"{videos} is not a folder")
-    task = ReconstructionTask(task_config)
-    with claim(workdir_url) as workdir:
-        data = Store(workdir.store.join("data") if videos else data_dir)
+    with claim(places.workdir) as workdir:
+        data = Store(workdir.store.join("data") if videos else places.data_dir)
         if videos:
-            hosts.on_leader(lambda: catalogue.build(dataset, Store(videos), data))
-        builder = catalogue.open_dataset(dataset, data)
+            hosts.on_leader(lambda: catalogue.build(places.dataset, Store(videos), data))
+        builder = catalogue.open_dataset(places.dataset, data)
         print(catalogue.describe(builder), file=sys.stderr)
         if "train" not in builder.info.splits:
-            raise InputError(f"{dataset} in {data.url} has no train split")
+            raise InputError(f"{places.dataset} in {data.url} has no train split")
+        yield (
+            workdir,
+            builder,
+            {"dataset": places.dataset, "videos": builder.info.metadata["source"]},
+        )
+
+
+def train_encoder(task_config: TaskConfig, loop_config: LoopConfig, places: Places) -> int:
+    """Trains the ResNet, or resumes, and returns the step reached."""
+    loop.check_loop(loop_config)
+    task = ReconstructionTask(task_config)
+    with _opened(places) as (workdir, builder, identity):
         lengths = builder.info.metadata["lengths"]["train"]
         short = sum(length <= task_config.references for length in lengths)
         need = f"the {task_config.references + 1} frames of a sample"
@@ -53,5 +71,20 @@ def train_encoder(
         source: Any = builder.as_data_source(split="train")
         sample = partial(clips.sample, task_config)
         batches = partial(loader.batches, source, sample, loop_config.batch, loop_config.seed)
-        identity = {"dataset": dataset, "videos": builder.info.metadata["source"]}
+        return int(loop.train(task, batches, loop_config, workdir, identity).step)
+
+
+def train_on_clips(
+    name: str, shared: TaskConfig, config: DecoderConfig, loop_config: LoopConfig, places: Places
+) -> int:
+    """Trains the "adapter" or the "decoder", or resumes, and returns the step reached."""
+    loop.check_loop(loop_config)
+    task = AdapterTask(shared, config) if name == "adapter" else DecoderTask(shared, config)
+    with _opened(places) as (workdir, builder, identity):
+        examples: Any = builder.as_data_source(split="train")
+        folder = Path(builder.data_dir).with_name("decoder_clips")
+        source = task.corpus(examples, folder, loop_config.seed)
+        batches = partial(
+            loader.batches, source, episodes.sample, loop_config.batch, loop_config.seed
+        )
         return int(loop.train(task, batches, loop_config, workdir, identity).step)

@@ -52,6 +52,19 @@ def test_a_video_gives_masks_an_overlay_and_a_table(cli, job, tmp_path):
     assert change[last > 0].mean() > 3 * change[last == 0].mean()
 
 
+def test_the_frames_in_which_an_object_is_lost_are_named(cli, job, tmp_path):
+    write_video(tmp_path / "clip.mp4", [*FRAMES[:3], *np.full_like(FRAMES[:2], 90), *FRAMES[3:]])
+    status, out, _ = cli(*job)
+    assert status == 0 and out.splitlines()[1:] == [
+        f"Object {k} is lost in frames 3-4." for k in (3, 6)
+    ]
+
+
+def test_a_setting_that_the_preset_does_not_read_is_named(job):
+    done = run_alone([*job, "--eviction=fifo", "--end=1"])
+    assert done.returncode == 0 and "eviction: no effect unless the preset is paper" in done.stderr
+
+
 def test_a_range_of_a_folder_keeps_its_names(cli, job, tmp_path):
     for path in write_frames(tmp_path / "frames", FRAMES).glob("0*"):
         path.rename(path.with_stem(f"cam_{int(path.stem) + 7}"))
@@ -119,7 +132,7 @@ def test_a_resumed_run_equals_one_pass(cli, refused, job, tmp_path):
 
     write_video(tmp_path / "other.mp4", FRAMES[:, ::-1])
     refused("from another video", "track", "other.mp4", *resume[2:], "--out=third")
-    refused("radius was 18, now 9", *resume, "--radius=9", "--out=third")
+    refused("long_slots was 3, now 9", *resume, "--long_slots=9", "--out=third")
     refused("would replace", *resume, "--out=first", "--overwrite", "--save_state")
     assert cli(*resume, "--out=first", "--overwrite")[0] == 0
     assert (tmp_path / "first/points.csv").read_text().splitlines() == whole
@@ -220,7 +233,7 @@ def test_the_next_run_finds_the_step_in_the_persistent_cache_and_needs_no_hub(jo
     }
     first, second = (run_alone([*job, "--overwrite"], **environment) for _ in range(2))
     assert (first.returncode, second.returncode) == (0, 0)
-    for half in ("encode", "propagate"):
+    for half in ("_see", "_decode"):
         assert first.stderr.count(f"Finished XLA compilation of jit({half})") == 1
         hit = f"Persistent compilation cache hit for 'jit_{half}'"
         assert hit not in first.stderr and hit in second.stderr

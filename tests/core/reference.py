@@ -3,9 +3,7 @@
 import numpy as np
 
 
-def readout(
-    query, keys, values, weight, radius, temperature, groups=None, rivalry=0.0, heading=None
-):
+def readout(query, keys, values, weight, radius, temperature, groups=None):
     """Equations 1 and 2 through the full matrix: (numerator, denominator)."""
     slots, height, width, _ = keys.shape
     y, x = np.indices((height, width)).reshape(2, -1)
@@ -15,13 +13,9 @@ def readout(
     for s in range(slots):
         a = query.reshape(len(y), -1).astype(float) @ keys[s].reshape(len(y), -1).T
         a = np.exp(a / temperature) * near
-        if heading is not None:
-            dx, dy = heading.drift[s].reshape(-1, 2).T
-            gap = np.hypot(y[:, None] - y - dy, x[:, None] - x - dx)
-            a *= np.exp(-np.minimum((gap / 2.5) ** 2 / 2, heading.toll))
         if groups is not None:
             a *= groups[0].reshape(-1, 1) == groups[1][s].ravel()
-        a = a / (a.sum(0) + 1e-20) ** rivalry * weight[s].ravel()
+        a = a * weight[s].ravel()
         top, bottom = top + a @ values[s].reshape(len(y), -1), bottom + a.sum(1, keepdims=True)
     return top.reshape(height, width, -1), bottom.reshape(height, width, 1)
 
@@ -85,7 +79,7 @@ def reconstruct(config, query, colour, short, long):
 
     def read(query, keys, values, weight, groups=None):
         window = config.radius, config.temperature
-        return readout(query, keys, values, weight, *window, groups, config.rivalry)
+        return readout(query, keys, values, weight, *window, groups)
 
     def joined(keys):
         pairs = [assign(*regions(k, size), centres, config.balance) for k in keys]

@@ -5,7 +5,8 @@ import pytest
 
 from dmp_jax.common.config import MIN_TEMPERATURE
 from dmp_jax.common.numerics import pack
-from dmp_jax.core.affinity import Heading, References, readout
+from dmp_jax.core import affinity
+from dmp_jax.core.affinity import References, readout
 from tests.core import reference
 from tests.support import unit_noise
 
@@ -18,17 +19,18 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed):
     values = rng.random((slots, height, width, 3), np.float32)
     weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
     groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
-    options = int(radius), 0.1, groups if seed % 2 else None, 0.4 * (seed % 4 > 1)
-    heading = Heading(rng.normal(0, 2, (*weight.shape, 2)), 1.5) if seed > 3 else None
+    options = int(radius), 0.1, groups if seed % 2 else None
     votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
-        query, keys, values, weight, heading
+        query, keys, values, weight
     )
-    top, bottom = reference.readout(query, keys, values, weight, *options, heading)
+    top, bottom = reference.readout(query, keys, values, weight, *options)
     np.testing.assert_allclose(votes.mass, bottom, rtol=1e-4)
     np.testing.assert_allclose(votes.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
 
 
-def test_the_accelerator_path_gives_the_same(monkeypatch):
+@pytest.mark.parametrize("budget", [2**28, 10**5])
+def test_the_accelerator_path_gives_the_same(budget, monkeypatch):
+    monkeypatch.setattr(affinity, "_ACCELERATOR_BYTES", budget)
     rng = np.random.default_rng(0)
     query, keys, values = (
         unit_noise(rng, 9, 11, 8),
@@ -59,3 +61,17 @@ def test_memory_is_far_below_a_frame_by_frame_matrix():
         read.lower(array(120, 160, 16), references).compile().memory_analysis().temp_size_in_bytes
     )
     assert used < 4 * (120 * 160) ** 2 / 20
+
+
+@pytest.mark.parametrize(
+    ("grid", "radius", "channels"),
+    [((60, 107), 12, 128), ((120, 214), 24, 128), ((120, 214), 36, 576), ((270, 480), 24, 128)],
+    ids=str,
+)
+def test_an_accelerator_needs_under_a_gigabyte(grid, radius, channels, monkeypatch):
+    """Its path is compiled for the CPU, whose buffers are of the same shapes."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, cpu, default: default(*x))
+    shapes = (*grid, channels), (5, *grid, channels), (5, *grid, 10), (5, 1, 1)
+    query, *references = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes)
+    read = jax.jit(lambda q, r: readout(q, References(*r), radius, 0.02))
+    assert read.lower(query, references).compile().memory_analysis().temp_size_in_bytes < 1e9

@@ -23,8 +23,8 @@ class StandIn:
     def reset(self, frame=0):
         self.frame, self.ids, self.point_ids, self._mask, self._points = frame, (), (), 0, {}
 
-    def encode(self, rgb):
-        return None
+    def needs_features(self, points):
+        return False
 
     def step(self, rgb, mask=None, points=None, boxes=None, features=None):
         self._on_step()

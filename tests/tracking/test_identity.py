@@ -7,7 +7,7 @@ import pytest
 from dmp_jax import Tracker
 from tests.support import SMALL, iou, scene
 
-WIDTH = 512  # So that half of the frame is outside the search window.
+WIDTH = 512
 Y, X = np.indices((144, WIDTH))
 
 
@@ -36,7 +36,7 @@ def render(*balls, wall=(0, 0), radius=20):
 
 def track(clip, first=None):
     frames, truth = zip(*clip, strict=True)
-    tracker = Tracker("fast", short_side=204)
+    tracker = Tracker("fast", short_side=240)
     return list(tracker.track(frames, truth[0] if first is None else first)), truth
 
 
@@ -56,7 +56,7 @@ def test_an_object_that_leaves_is_found_where_its_motion_does_not_lead():
 
 
 def test_an_object_that_is_hidden_while_another_is_given_is_not_forgotten():
-    tracker = Tracker("fast", short_side=204)
+    tracker = Tracker("fast", short_side=240)
     tracker.step(*render((60, 60)))
     tracker.step(render()[0])
     tracker.step(render()[0], 2 * (np.hypot(X - 250, Y - 70) < 20))
@@ -84,4 +84,23 @@ def test_identical_objects_keep_their_ids_when_they_cross(marked, gap):
 def test_an_object_with_a_twin_may_still_grow():
     clip = [render((120, 70), (380, 70), radius=radius) for radius in np.geomspace(20, 38, 16)]
     results, truth = track(clip, clip[0][1] == 1)
+    assert iou(results[-1].mask == 1, truth[-1] == 1) > 0.85
+
+
+@pytest.mark.parametrize("speed", [(25, 9), (-70, 4)])
+def test_a_square_of_six_pixels_is_followed_across_1080p(speed):
+    lawn, clip = cv2.resize(GRASS, (1920, 1080)), []
+    for t in range(8):
+        x, y = 900 + t * speed[0], 500 + t * speed[1]
+        frame, mask = lawn.copy(), np.zeros(lawn.shape[:2], np.uint8)
+        frame[y : y + 6, x : x + 6], mask[y : y + 6, x : x + 6] = (230, 40, 40), 1
+        clip.append((frame, mask))
+    frames, truth = zip(*clip, strict=True)
+    results = Tracker("fast").track(frames, truth[0])
+    assert min(iou(r.mask > 0, mask > 0) for r, mask in zip(results, truth, strict=True)) > 0.5
+
+
+def test_an_object_is_kept_when_the_lights_dim():
+    clip = [render((100 + 8 * t, 70)) for t in range(8)]
+    results, truth = track([(frame // (1, 4)[t > 3], mask) for t, (frame, mask) in enumerate(clip)])
     assert iou(results[-1].mask == 1, truth[-1] == 1) > 0.85

@@ -4,11 +4,11 @@ import pytest
 
 import dmp_jax
 from dmp_jax.tracking.model import empty_state
-from tests.support import iou, scene
+from tests.support import SMALL, iou, scene
 
 
 def test_init_and_step_work_under_vmap_and_scan():
-    model = dmp_jax.load_model("fast", long_age=1, test_every=1)
+    model = dmp_jax.load_model("fast", **SMALL)
     frames, truth = (np.stack(x) for x in zip(scene(4), scene(4, seed=1), strict=True))
     frames[1], truth[1] = frames[1, :, ::-1], truth[1, :, ::-1]
 
@@ -19,6 +19,8 @@ def test_init_and_step_work_under_vmap_and_scan():
     masks = np.asarray(jax.jit(jax.vmap(track))(frames, truth[:, 0]).mask)
     assert masks.shape == truth[:, 1:].shape
     assert min(iou(masks[v, -1] == k, truth[v, -1] == k) for v in (0, 1) for k in (1, 2)) > 0.75
+    *_, last = dmp_jax.Tracker("fast", **SMALL).track(frames[0], truth[0, 0])
+    assert (masks[0, -1] == last.mask).mean() > 0.999
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])

@@ -20,14 +20,59 @@ def test_stopping_at_frame_twenty_and_resuming_equals_one_pass(tmp_path):
     assert got.frame == 25 and got.mask.any()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_format_1_opens_on_any_hardware(dtype):
-    """Saved in bfloat16 after three frames, with a mask and a point, by the first release."""
-    tracker = Tracker("fast", short_side=48, dtype=dtype)
-    tracker.restore(Path(__file__).with_name("state_format_1.safetensors"))
+def format_1(name):
+    """Saved by the first release after three frames, with a mask and a point, at short_side 48."""
+    return Path(__file__).with_name(f"state_format_1{name}.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("preset", "name", "dtype"),
+    [("fast", "", "float32"), ("fast", "", "bfloat16"), ("paper", "_paper", "float32")],
+)
+def test_format_1_goes_on_on_any_hardware(preset, name, dtype, tmp_path):
+    tracker = Tracker(preset, short_side=48, dtype=dtype)
+    tracker.restore(format_1(name))
+    assert tracker.ended_on(FRAMES[2])
+    tracker.save(tmp_path / "again.safetensors")
+    tracker.restore(tmp_path / "again.safetensors")
     result = tracker.step(FRAMES[3])
     assert (result.frame, result.point_ids, tracker.ids) == (3, ("eye",), (1, 2))
-    assert iou(result.mask > 0, TRUTH[3] > 0) > 0.5
+    assert min(iou(result.mask == k, TRUTH[3] == k) for k in (1, 2)) > (0.3 if name else 0.6)
+    np.testing.assert_allclose(
+        result.points, safetensors.numpy.load_file(format_1(name))["points/xy"] * 3, atol=8
+    )
+
+
+def altered(folder, change):
+    with safetensors.safe_open(format_1(""), "numpy") as file:
+        tensors, metadata = safetensors.numpy.load_file(format_1("")), file.metadata()
+    change(tensors)
+    safetensors.numpy.save_file(tensors, folder / "state.safetensors", metadata)
+    return folder / "state.safetensors"
+
+
+def test_format_1_keeps_an_object_that_was_hidden_when_it_was_saved(tmp_path):
+    def hide(tensors):
+        tensors["objects/memory/short/values"][..., 2] += tensors["objects/memory/short/values"][
+            ..., 3
+        ]
+        tensors["objects/memory/short/values"][..., 3] = 0
+
+    tracker = Tracker("fast", short_side=48)
+    tracker.restore(altered(tmp_path, hide))
+    hidden = tracker._objects.state[0]
+    assert tracker.ids == (1, 2) and hidden.memory.anchor.labels.max() > 0.9
+    centre = np.argwhere(TRUTH[0] == 1).mean(0)[::-1]
+    np.testing.assert_allclose(hidden.motion.centre, centre, atol=10)
+    assert iou(tracker.step(FRAMES[3]).mask == 2, TRUTH[3] == 2) > 0.6
+
+
+def test_format_1_is_refused_if_zeroed_or_from_other_weights(tmp_path):
+    path = altered(tmp_path, lambda tensors: tensors["objects/memory/short/keys"].fill(0))
+    with pytest.raises(InputError, match="corrupt"):
+        Tracker("fast", short_side=48).restore(path)
+    with pytest.raises(InputError, match="weights was"):
+        Tracker("paper", short_side=48).restore(format_1(""))
 
 
 def test_what_cannot_be_saved_or_restored_is_refused_and_changes_nothing(tmp_path):
@@ -45,8 +90,9 @@ def test_what_cannot_be_saved_or_restored_is_refused_and_changes_nothing(tmp_pat
     tensors = {"x": np.zeros(1)}
     for content, cause in (
         (path.read_bytes()[:-9], "cannot read the state"),
+        (path.read_bytes()[:-9000] + bytes(9000), "corrupt"),
         (safetensors.numpy.save(tensors), "not a saved tracker state"),
-        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 2}'}), "later release"),
+        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 3}'}), "later release"),
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):

@@ -26,7 +26,6 @@ class Bank(NamedTuple):
     values: Float[Array, "*S h w V"]
     time: Int[Array, "*S"]
     position: gates.Position
-    centres: Float[Array, "*S objects 2"]  # Where `motion` placed the objects, in cells.
     statistics: frechet.Gaussian | None  # Kept only for Frechet eviction.
 
     @property
@@ -101,6 +100,7 @@ def remember(
     config: MemoryConfig,
     memory: Memory,
     current: Bank,
+    anchor: Callable[[], Bank],
     annotated: Bool[Array, ""],
     agreement: Callable[[References], Float[Array, ""]],
 ) -> Memory:
@@ -110,13 +110,14 @@ def remember(
         config: Sizes, gates and the eviction rule.
         memory: The banks so far.
         current: The frame's entry.
+        anchor: What slot 0 of the long-term bank becomes, if the frame is `annotated`.
         annotated: Whether the user gave a mask for it. Memory then restarts from this frame,
             since earlier labels would contradict a new object or a correction.
         agreement: Equation 6 for a candidate frame. It runs only when one is due.
     """
     short, long, waiting = (b._replace(time=jnp.where(annotated, EMPTY, b.time)) for b in memory)
     short = store(short, current, victim(short, current), True)
-    long = store(long, current, jnp.int32(0), annotated)
+    long = jax.lax.cond(annotated, lambda: store(long, anchor(), jnp.int32(0), True), lambda: long)
     if not config.long_term:
         return Memory(short, long, waiting)
 

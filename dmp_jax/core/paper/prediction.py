@@ -13,14 +13,10 @@ from dmp_jax.core.paper import clustering
 
 
 class Reconstruction(NamedTuple):
-    """The target's values: from all references, and from the short-term ones alone.
-
-    `mass` is the sum of the plain branch's affinities.
-    """
+    """The target's values: from all references, and from the short-term ones alone."""
 
     values: Float[Array, "h w V"]
     short_term: Float[Array, "h w V"]
-    mass: Float[Array, "h w 1"]
 
 
 def cluster_labels(clusters: clustering.Clusters, zeta: float) -> Float[Array, "M C"]:
@@ -69,14 +65,14 @@ def reconstruct(
     """
 
     def read(query: Array, references: References, groups: tuple | None = None) -> Votes:
-        return readout(query, references, config.radius, config.temperature, groups, config.rivalry)
+        return readout(query, references, config.radius, config.temperature, groups)
 
     def both(short: Votes, long: Votes | None) -> Votes:
         return short if long is None else short.merge(long)
 
     near, far = read(query, short), None if long is None else read(query, long)
     votes = both(near, far)
-    plain = Reconstruction(votes.mean(), near.mean(), votes.mass)
+    plain = Reconstruction(votes.mean(), near.mean())
     if not (config.forward_prediction or config.backward_prediction):
         return plain
 

@@ -4,26 +4,22 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from dmp_jax.common.config import Config, MaskConfig
-from dmp_jax.common.numerics import block_mean, pack
+from dmp_jax.common.config import Config
+from dmp_jax.common.numerics import block_mean, pack, pad_to_multiple
 from dmp_jax.core import upsample
-from dmp_jax.core.affinity import References, match_quality, readout
+from dmp_jax.core.affinity import References, readout
 from dmp_jax.core.colour import to_lab
-from dmp_jax.core.paper import frechet, gallery, gates, memory, motion, prediction
+from dmp_jax.core.paper import frechet, gates, memory, prediction
 
 CHROMA = 2  # A cell's values are its two chroma channels, then its label probabilities.
-_NOVEL, _CUT = 0.5, 0.25  # The fall in match quality that marks a new cell, and a new scene.
 
 
 class State(NamedTuple):
     """The tracker between frames. Its shapes never change."""
 
     memory: memory.Memory
-    motion: motion.Motion
-    gallery: gallery.Gallery
-    quality: Float[Array, ""]  # How well the last frame matched memory, on average.
     time: Int[Array, ""]
 
     @property
@@ -32,19 +28,16 @@ class State(NamedTuple):
         return self.memory.short.values.shape[-1] - CHROMA - 1
 
 
-class Output(NamedTuple):
+class Found(NamedTuple):
     """Labels 1 to `objects` on a background of 0, and each label's mean probability in its mask."""
 
     mask: UInt8[Array, "H W"]
     confidence: Float[Array, " objects"]
+    probabilities: Float[Array, "h w 1+objects"]
 
 
 def _entry(
-    config: Config,
-    features: Float[Array, "h w C"],
-    values: Float[Array, "h w V"],
-    time: Array,
-    centres: Float[Array, "objects 2"],
+    config: Config, features: Float[Array, "h w C"], values: Float[Array, "h w V"], time: Array
 ) -> memory.Bank:
     labels = values[..., CHROMA:]
     if config.position == "peak":
@@ -52,35 +45,26 @@ def _entry(
     else:
         position = gates.centroids(labels)
     statistics = frechet.fit(features) if config.eviction == "fid" else None
-    return memory.Bank(pack(features, config.dtype), values, time, position, centres, statistics)
+    return memory.Bank(pack(features, config.dtype), values, time, position, statistics)
 
 
 def empty_state(config: Config, features: tuple[int, ...], objects: int) -> State:
     """The state before any frame, for features of the given shape."""
     values = jnp.zeros((*features[:2], CHROMA + 1 + objects))
-    still = motion.allocate(objects)
-    entry = _entry(config, jnp.zeros(features), values, jnp.int32(0), still.centre)
-    samples = gallery.allocate(objects, features[-1], config.dtype)
-    return State(memory.allocate(config, entry), still, samples, jnp.float32(0), jnp.int32(0))
+    entry = _entry(config, jnp.zeros(features), values, jnp.int32(0))
+    return State(memory.allocate(config, entry), jnp.int32(0))
 
 
-def draw(
-    config: MaskConfig, labels: Float[Array, "h w L"], lab: Float[Array, "H W 3"]
-) -> UInt8[Array, "H W"]:
-    """The most probable label of each pixel."""
-    scores = labels.at[..., 1:].multiply(config.foreground_gain)
-    if config.edge_aware:
-        # Snapping at half resolution costs a quarter, and the last doubling smooths the outline.
-        scores = upsample.bilateral(scores, block_mean(lab, 2), 2, 1.0, 0.1)
-    return upsample.bilinear(scores, len(lab) // len(scores)).argmax(-1).astype(jnp.uint8)
+def _anchor(old: memory.Bank, new: memory.Bank, given: Bool[Array, " L"]) -> memory.Bank:
+    """The annotated frame after a prompt. The objects that are not `given` keep their drawn cells.
 
-
-def _forget_novel(
-    labels: Float[Array, "h w L"], quality: Float[Array, "h w 1"], before: Float[Array, ""]
-) -> Float[Array, "h w L"]:
-    """Gives the background what matches far worse than the last frame did: all of it, at a cut."""
-    known = jax.nn.sigmoid((quality - before + _NOVEL) / 0.02) * (quality.mean() > before - _CUT)
-    return (known * labels).at[..., :1].add(1 - known)
+    Their guessed cells in the new frame stay out as well, so that no guess passes for a drawing.
+    """
+    before, now = (x.values[..., CHROMA:] for x in (old, new))
+    others = ((before + now)[..., 1:] * ~given[1:]).sum(-1) > 0
+    kept = (others & ((now[..., 1:] * given[1:]).sum(-1) == 0))[..., None]
+    keys, values = (jnp.where(kept, a, b) for a, b in zip(old[:2], new[:2], strict=True))
+    return new._replace(keys=keys, values=values)
 
 
 def advance(
@@ -89,69 +73,44 @@ def advance(
     features: Float[Array, "h w C"],
     rgb: UInt8[Array, "H W 3"],
     prompt: UInt8[Array, "H W"],
-) -> tuple[State, Output]:
-    """Tracks one frame, whose sides are multiples of the stride.
+) -> tuple[State, Found]:
+    """Tracks one frame.
 
     Each label that `prompt` holds is placed as drawn there, and the others carry on. An all-zero
     prompt says nothing.
     """
-    count = state.objects + 1
-    lab = to_lab(rgb)
-    chroma = block_mean(lab, config.stride)[..., 1:]
+    count, (height, width) = state.objects + 1, prompt.shape
+    prompt = pad_to_multiple(prompt, config.stride)
+    chroma = block_mean(to_lab(rgb), config.stride)[..., 1:]
 
     here = gates.peak(features, state.objects) if config.position == "peak" else None
-    expected, twinned = motion.forecast(state.motion), gallery.twinned(state.gallery)
+    short = memory.recent(config, state.memory.short, here)
+    copied = prediction.reconstruct(config, features, chroma, short, state.memory.long.references())
+    labels = copied.values[..., CHROMA:]
+    mask = upsample.bilinear(labels, config.stride).argmax(-1).astype(jnp.uint8)
 
-    def heading(references: References, bank: memory.Bank) -> References:
-        course = motion.heading(expected, twinned, bank.centres, bank.values[..., CHROMA + 1 :])
-        return references._replace(heading=course) if config.motion else references
-
-    short = heading(memory.recent(config, state.memory.short, here), state.memory.short)
-    long = heading(state.memory.long.references(), state.memory.long)
-    copied = prediction.reconstruct(config, features, chroma, short, long)
-    labels, cells = copied.values[..., CHROMA:], pack(features, config.dtype)
-    quality = match_quality(copied.mass, config.temperature, config.rivalry)
-    if config.novelty:
-        labels = _forget_novel(labels, quality, state.quality)
-    votes = labels[..., 1:]
-    if config.motion:
-        labels = motion.favour(expected, twinned, labels)
-    if config.search:
-        labels = gallery.search(state.gallery, expected, cells, labels)
-    mask = draw(config, labels, lab)
-
-    def shares(mask: UInt8[Array, "H W"]) -> Float[Array, "h w L"]:
-        return block_mean(jax.nn.one_hot(mask, count), config.stride)
-
-    def prompted() -> tuple[Array, ...]:
+    def prompted() -> tuple[Array, Array]:
         given = jnp.zeros(count, bool).at[prompt].set(True)
-        merged = jnp.where(given[mask] | (prompt > 0), prompt, mask)
-        before, after = (jnp.bincount(x.ravel(), length=count) for x in (mask, merged))
-        return merged, given, given | (2 * after < before)  # What is painted over is not sought.
+        return jnp.where(given[mask] | (prompt > 0), prompt, mask), given
 
     annotated = prompt.any()
-    none = jnp.zeros(count, bool)
-    mask, given, restarted = jax.lax.cond(annotated, prompted, lambda: (mask, none, none))
-    owned = shares(mask)
+    mask, given = jax.lax.cond(annotated, prompted, lambda: (mask, jnp.zeros(count, bool)))
+    owned = block_mean(jax.nn.one_hot(mask, count), config.stride)
     confidence = (owned * labels).sum((0, 1)) / jnp.maximum(owned.sum((0, 1)), 1e-6)
     confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
 
     def agreement(candidate: References) -> Float[Array, ""]:
-        votes = readout(
-            features, candidate, config.radius, config.temperature, None, config.rivalry
-        )
+        votes = readout(features, candidate, config.radius, config.temperature)
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
-    kept = labels + jnp.where(annotated, 1, config.feedback) * (owned - labels)
-    owned, restarted, samples = owned[..., 1:], restarted[1:], state.gallery
-    moved = motion.follow(expected, twinned, owned, votes, restarted)
-    if config.search or config.motion:
-        samples = gallery.renew(samples, cells, owned, expected.area, restarted, state.time)
-    values = jnp.concatenate([chroma, kept], -1)
-    current = _entry(config, features, values, state.time, moved.centre)
-    banks = memory.remember(config, state.memory, current, annotated, agreement)
-    state = State(banks, moved, samples, quality.mean(), state.time + 1)
-    return state, Output(mask, confidence[1:])
+    labels = jnp.where(annotated, owned, labels)
+    current = _entry(config, features, jnp.concatenate([chroma, labels], -1), state.time)
+
+    def anchor() -> memory.Bank:
+        return _anchor(state.memory.long.entry(jnp.int32(0)), current, given)
+
+    banks = memory.remember(config, state.memory, current, anchor, annotated, agreement)
+    return State(banks, state.time + 1), Found(mask[:height, :width], confidence[1:], labels)
 
 
 def with_room(state: State, objects: int) -> State:
@@ -162,9 +121,6 @@ def with_room(state: State, objects: int) -> State:
 
     def widen(bank: memory.Bank) -> memory.Bank:
         position = gates.Position(*(grow(x, 1) for x in bank.position))
-        values, centres = grow(bank.values, 3), grow(bank.centres, 1)
-        return bank._replace(values=values, position=position, centres=centres)
+        return bank._replace(values=grow(bank.values, 3), position=position)
 
-    moved, samples = jax.tree.map(lambda x: grow(x, 0), (state.motion, state.gallery))
-    banks = memory.Memory(*map(widen, state.memory))
-    return state._replace(memory=banks, motion=moved, gallery=samples)
+    return state._replace(memory=memory.Memory(*map(widen, state.memory)))

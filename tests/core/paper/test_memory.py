@@ -14,13 +14,15 @@ def entry(time, look, place, eviction):
         frechet.Gaussian(jnp.array([look]), jnp.ones((1, 1))) if eviction == "fid" else None
     )
     cell = jnp.full((1, 1, 1), time, jnp.float32)
-    return memory.Bank(cell, cell, jnp.int32(time), position, position.xy, statistics)
+    return memory.Bank(cell, cell, jnp.int32(time), position, statistics)
 
 
 @pytest.mark.parametrize("eviction", ["fifo", "fid"])
 @pytest.mark.parametrize("seed", range(2))
 def test_banks_follow_a_model_made_of_lists(eviction, seed):
-    config = MemoryConfig(short_slots=3, long_slots=3, eviction=eviction, long_age=5, test_every=2)
+    config = MemoryConfig(
+        gamma=0.85, short_slots=3, long_slots=3, eviction=eviction, long_age=5, test_every=2
+    )
     rng = np.random.default_rng(seed)
     looks, places, ious = rng.random(60), 0.4 * rng.random(60), rng.uniform(0.7, 1, 60)
 
@@ -32,7 +34,7 @@ def test_banks_follow_a_model_made_of_lists(eviction, seed):
         def agreement(candidate):
             return jnp.array(ious)[candidate.keys.sum().astype(int)]
 
-        after = memory.remember(config, banks, current, annotated, agreement)
+        after = memory.remember(config, banks, current, lambda: current, annotated, agreement)
         return after, jnp.where(admitted, banks.short.time, -1)
 
     def worst(times, now):

@@ -5,18 +5,16 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.common.config import PRESETS
 from dmp_jax.common.numerics import unit
 from dmp_jax.core.colour import to_lab
 from dmp_jax.core.paper import propagation
-from dmp_jax.tracking import model
-from tests.support import iou, scene
+from dmp_jax.tracking.networks import TracedConfig
+from tests.support import iou, scene, unit_noise
 
-PAPER = dataclasses.replace(
-    PRESETS["paper"], radius=4, temperature=0.05, region_size=2, short_slots=3, long_age=2,
+PAPER = TracedConfig(
+    decoder="none", radius=4, temperature=0.05, region_size=2, short_slots=3, long_age=2,
     test_every=1, gamma=0.5, beta=0.3, dtype="float32",
 )  # fmt: skip
-assert model.Config is type(PAPER)  # Importing the model makes a config a pytree.
 
 
 @jax.jit
@@ -59,7 +57,6 @@ def test_the_paper_s_method_follows_both_objects():
         {"eviction": "fifo"},
         {"beta": 0.0},
         {"gamma": 1.0},
-        {"edge_aware": True},
     ],
     ids=str,
 )
@@ -72,3 +69,18 @@ def test_beta_and_gamma_do_not_recompile():
     before = track._cache_size()
     run(beta=0.07, gamma=0.9)
     assert track._cache_size() == before
+
+
+def test_correcting_one_object_keeps_what_was_drawn_of_the_other():
+    advance = jax.jit(propagation.advance)
+    rgb, drawn, fix = np.zeros((32, 64, 3), np.uint8), *np.zeros((2, 32, 64), np.uint8)
+    drawn[:16, :16], drawn[16:, 48:], fix[:16, 24:40] = 1, 2, 1
+    first, second = unit_noise(np.random.default_rng(0), 2, 4, 8, 16)
+    state, _ = advance(PAPER, propagation.empty_state(PAPER, first.shape, 2), first, rgb, drawn)
+    state, _ = advance(PAPER, state, second, rgb, fix)
+    keys, values, *_ = state.memory.long.entry(0)
+    labels = np.asarray(values[..., propagation.CHROMA :].argmax(-1))
+    np.testing.assert_array_equal(labels == 2, drawn[::8, ::8] == 2)
+    np.testing.assert_array_equal(keys[labels == 2], first[labels == 2])
+    np.testing.assert_array_equal(keys[:2, 3:5], second[:2, 3:5])
+    assert (labels[:2, 3:5] == 1).all()

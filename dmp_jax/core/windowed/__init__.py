@@ -1,0 +1,1 @@
+"""Our tracker: each object is followed in a window of its own, with its own memory."""

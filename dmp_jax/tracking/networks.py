@@ -1,0 +1,84 @@
+"""A tracker's settings and weights, as one pytree."""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+from jaxtyping import Array, Float, UInt8
+
+from dmp_jax.common import devices, weightfile
+from dmp_jax.common.config import Config, EncoderConfig, make_config
+from dmp_jax.common.settings import check
+from dmp_jax.common.weightfile import Variables
+from dmp_jax.encoders import adapter, decoder
+from dmp_jax.encoders.adapter import Adapter
+from dmp_jax.encoders.features import Encoder, encode, load_encoder
+
+_TRACED = ["beta", "gamma"]
+
+
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=_TRACED,
+    meta_fields=[field.name for field in dataclasses.fields(Config) if field.name not in _TRACED],
+)
+@dataclasses.dataclass(frozen=True)
+class TracedConfig(Config):
+    """A `Config` that is a pytree. Beta and gamma are traced, and the rest is static."""
+
+
+class Model(NamedTuple):
+    """Settings and weights. Without a `decoder`, masks follow the paper's method."""
+
+    config: Config
+    encoder: Encoder
+    adapter: Adapter
+    decoder: Variables | None
+
+    @property
+    def channels(self) -> int:
+        """The width of a whole frame's features."""
+        return self.encoder.channels(self.config)
+
+    def digest(self) -> str:
+        """A SHA-256 of all the weights, wherever they came from."""
+        return weightfile.digest((self.encoder, self.adapter, self.decoder))
+
+
+def _encoder_source(config: Config) -> tuple:
+    return config.weights, config.dino_share > 0 and (config.dino, config.dino_depth)
+
+
+def build_model(config: Config, like: Model | None = None) -> Model:
+    """The model that `config` describes. It shares what weights it can with `like`."""
+    check(config)
+    resolved = dataclasses.replace(config, dtype=devices.product_dtype(config.dtype))
+    config = TracedConfig(**dataclasses.asdict(resolved))
+    same = like is not None and _encoder_source(like.config) == _encoder_source(config)
+    encoder = like.encoder if like and same else load_encoder(config)
+    if not config.windowed:
+        return Model(config, encoder, {}, None)
+    if (
+        like
+        and same
+        and (like.config.adapter, like.config.decoder) == (config.adapter, config.decoder)
+    ):
+        return like._replace(config=config)
+    learned = adapter.load(config.adapter, encoder), decoder.load(config.decoder)
+    return Model(config, encoder, *jax.device_put(learned))
+
+
+def load_model(preset: str = "accurate", **settings: Any) -> Model:
+    """A preset, with any of its settings changed, and its weights."""
+    return build_model(make_config(preset, **settings))
+
+
+_encode = jax.jit(encode, static_argnums=0)
+
+
+def features(model: Model, frame: UInt8[Array, "H W 3"]) -> Float[Array, "h w C"]:
+    """A whole frame's features. One compilation serves all models that have the same encoder."""
+    names = (field.name for field in dataclasses.fields(EncoderConfig) if field.name != "weights")
+    config = EncoderConfig(**{name: getattr(model.config, name) for name in names})
+    return _encode(config, model.encoder, frame)
