@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import jax
@@ -9,6 +10,10 @@ from dmp_jax.encoders import published
 from tests import support
 
 jax.config.update("jax_num_cpu_devices", 2)
+# A shell's background jobs ignore these signals, and so would the processes that tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT):
+    signal.signal(number, signal.SIG_DFL)
 
 
 def absent(reason):

@@ -41,7 +41,7 @@ def warp(image: Float[Array, "h w C"], flow: Float[Array, "2 h w"]) -> Float[Arr
     y = jnp.clip(jnp.arange(height)[:, None] + flow[1], 0, height - 1.001)
     corner = y.astype(jnp.int32) * width + x.astype(jnp.int32)
     across, down = (x - jnp.floor(x))[..., None], (y - jnp.floor(y))[..., None]
-    pixels = jnp.reshape(image, (-1, channels))
+    pixels = jnp.asarray(image).reshape(-1, channels)
     a, b, c, d = (pixels.at[corner + i].get(mode="clip") for i in (0, 1, width, width + 1))
     return (a + across * (b - a)) * (1 - down) + (c + across * (d - c)) * down
 

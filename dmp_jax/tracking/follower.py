@@ -33,7 +33,7 @@ T = TypeVar("T")
 Frame = UInt8[Array, "H W 3"]
 
 # Thresholds on the estimated IoU.
-_LOST = 0.15  # Below it, the mask is dropped.
+_LOST = 0.2  # Below it, the mask is dropped.
 _DOUBTFUL = 0.35  # Below it, the object is searched for, and one that was lost stays so.
 _CONVINCING = 0.6  # What a search needs to move an object that is still seen.
 

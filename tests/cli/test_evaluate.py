@@ -10,7 +10,7 @@ from PIL import Image
 
 from dmp_jax.evaluation import jhmdb
 from dmp_jax.media.indexed import write_mask
-from dmp_jax.tracking import model
+from dmp_jax.tracking import networks
 from tests.support import SMALL_FLAGS, scene, write_frames
 
 FRAMES, TRUTH = scene(7)
@@ -186,8 +186,8 @@ def test_ablation_encodes_each_frame_once_and_agrees_with_evaluation(
 ):
     plain = "--preset=paper", "--short_side=144"
     score = 100 * float(cli(*job, *plain)[1].split()[1])
-    calls, features = [], model.features
-    monkeypatch.setattr(model, "features", lambda *x: calls.append(1) or features(*x))
+    calls, features = [], networks.features
+    monkeypatch.setattr(networks, "features", lambda *x: calls.append(1) or features(*x))
     assert cli("ablate", "--root=davis", "--out=ablated", *plain, "--studies=beta,gamma")[0] == 0
     rows = list(csv.DictReader((tmp_path / "ablated/ablation.csv").read_text().splitlines()))
     assert len(calls) == len(FRAMES) and len(rows) == 10

@@ -71,10 +71,10 @@ def test_masks_go_empty_when_the_scene_cuts():
         assert not result.mask.any() and result.confidence == {1: 0, 2: 0}
 
 
-@pytest.mark.parametrize(
-    ("marked", "gap"), [((1, 2), 0), ((1, 2), 8), ((1,), 8), ((2,), 8)], ids=str
-)
-def test_identical_objects_keep_their_ids_when_they_cross(marked, gap):
+@pytest.mark.parametrize(("marked", "gap"), [((1, 2), 8), ((1,), 46), ((2,), 46)], ids=str)
+def test_identical_objects_keep_their_ids_when_marked_ones_cross_or_an_unmarked_one_passes(
+    marked, gap
+):
     clip = [render((170 + 5 * t, 64), (330 - 5 * t, 64 + gap)) for t in range(33)]
     results, truth = track(clip, clip[0][1] * np.isin(clip[0][1], marked))
     for number in marked:

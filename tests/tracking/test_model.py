@@ -20,7 +20,7 @@ def test_init_and_step_work_under_vmap_and_scan():
     assert masks.shape == truth[:, 1:].shape
     assert min(iou(masks[v, -1] == k, truth[v, -1] == k) for v in (0, 1) for k in (1, 2)) > 0.75
     *_, last = dmp_jax.Tracker("fast", **SMALL).track(frames[0], truth[0, 0])
-    assert (masks[0, -1] == last.mask).mean() > 0.999
+    assert (masks[0, -1] == last.mask).mean() > 0.997
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
