@@ -39,7 +39,7 @@ _CONVINCING = 0.6  # What a search needs to move an object that is still seen.
 
 _PRIOR = 0.7  # Added to the logits: real objects show new parts more often than made-up ones do.
 _NOVEL, _NOVELTY_PENALTY = 0.25, 40  # A fall in similarity, and the logits that it costs beyond.
-_PATIENCE = 3  # After this many doubtful frames, only one in as many is searched.
+_PATIENCE, _SEARCH_EVERY = 12, 3  # After many doubtful frames, only some are searched.
 _FAMILIAR = 0.9  # The similarity to memory below which the scene has changed.
 
 
@@ -168,7 +168,12 @@ def _decode(metric: Metric, decoder: Variables, held: Memory, view: View) -> tup
     decoded: Any = Decoder().apply(decoder, jax.tree.map(lambda x: x[None], given))
     logits = decoded.logits[0] + _PRIOR - _novelty(decoded.logits[0], familiarity)
     logits = jnp.clip(logits, 4 - CERTAIN, CERTAIN - 4)
-    return logits, jax.nn.sigmoid(decoded.quality[0]) * (logits.max() > 0), familiarity
+    # Windows keep the object's scale, so a lost one cannot fill far more of one than it first did.
+    share = (logits > 0).mean()
+    plausible = (share > 0) & (
+        held.previous.seen | (share < 1.5 * held.anchor.labels.mean() + 0.05)
+    )
+    return logits, jax.nn.sigmoid(decoded.quality[0]) * plausible, familiarity
 
 
 def _look(model: Model, held: Memory, frame: Frame, window: Window) -> Sighting:
@@ -193,8 +198,8 @@ def _propose(metric: Metric, follower: Follower, wide: View, area: Window, size:
 @jax.jit
 def _needs_search(follower: Follower, sighting: Sighting) -> tuple[Array, Array]:
     """Whether to search this frame, and the number of the attempt."""
-    attempt, phase = jnp.divmod(follower.doubts, _PATIENCE)
-    return (sighting.quality < _DOUBTFUL) & ((attempt == 0) | (phase == 0)), attempt
+    attempt, phase = jnp.divmod(follower.doubts, _SEARCH_EVERY)
+    return (sighting.quality < _DOUBTFUL) & ((follower.doubts < _PATIENCE) | (phase == 0)), attempt
 
 
 def find(model: Model, follower: Follower, frame: Frame) -> tuple[Follower, Sighting]:
