@@ -36,7 +36,7 @@ class AdapterTask(ClipTask):
         labels, truth = (memory.pooled(mask, readout.STRIDE) for mask in masks)
         total = jnp.zeros(())
         for share in (0.0, EncoderConfig.dino_share):
-            weights = readout.affinity(Metric(share, self.dtype), keys, readout.as_query(query))
+            weights = readout.affinity(Metric(share, "float32"), keys, readout.as_query(query))
             mass = readout.votes(weights, labels)[2:]
             # The quotient's derivative squares the divisor, so bring that near 1 first.
             mass /= jax.lax.stop_gradient(mass.sum(0) + 1e-30)
@@ -49,7 +49,7 @@ class AdapterTask(ClipTask):
         """The mean loss of this device's examples."""
         del frozen, key
         features = jax.tree.map(lambda x: x[:, _FRAMES], features_of(batch))
-        features = adapter.adapt(variables["params"], features, self.dtype)
+        features = adapter.adapt(variables["params"], features, "float32")
         return Outcome(
             jax.vmap(self._loss)(features, batch["masks"][:, _FRAMES]).mean(), {}, {}, {}
         )
