@@ -77,7 +77,7 @@ def window_side(config: Config, objects: int, length: float = math.inf) -> int:
     """
     full = config.window * config.short_side
     needed = full if length > full / 2 else full * 5 / 6
-    return max(96, 32 * round(min(needed, full * max(objects / 2, 1) ** -0.42) / 32))
+    return max(96, 32 * round(min(needed, full * max(objects / 2, 1) ** -0.55) / 32))
 
 
 def when(condition: Any, action: Callable[[], T], otherwise: T) -> T:
