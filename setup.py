@@ -44,6 +44,8 @@ setup(
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12",
         "pillow>=10",
+        "pycocotools>=2.0.8",
+        "pyyaml",
         "safetensors",
         "scikit-learn",
         "scipy",

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax import __version__
-from dmp_jax.cli import ablate, build, demo, evaluate, track, train
+from dmp_jax.cli import ablate, build, demo, evaluate, export, track, train
 from dmp_jax.common.commands.dispatch import dispatch
 
 COMMANDS = {
     "demo": demo.COMMAND,
     "track": track.COMMAND,
+    "export": export.COMMAND,
     "evaluate": evaluate.COMMAND,
     "ablate": ablate.COMMAND,
     "train": train.COMMAND,

@@ -34,7 +34,8 @@ def staged_file(out: Path, suffix: str, overwrite: bool) -> Iterator[Path]:
 
 def _files(folder: Path, names: Iterable[str]) -> list[str]:
     """The files at or under those names, as paths within `folder`."""
-    paths = (path for name in names for path in (folder / name, *(folder / name).rglob("*")))
+    tops = (top for x in names for top in (folder.glob(x) if x[0] == "*" else [folder / x]))
+    paths = (path for top in tops for path in (top, *top.rglob("*")))
     files = (
         path.relative_to(folder) for path in paths if os.path.lexists(path) and not path.is_dir()
     )
@@ -88,7 +89,8 @@ class Destination:
 
     Attributes:
         out: The folder.
-        names: The files and folders directly inside it that are this command's.
+        names: The files and folders directly inside it that are this command's. "*.png" stands
+            for all with that ending.
         overwrite: Whether earlier results under those names may be replaced.
         unlisted: Recognises the command's files in a folder from before manifests.
         inputs: What the run reads, and so must not replace.
@@ -107,7 +109,8 @@ class Destination:
     keeps: Callable[[str], bool] = lambda name: False
 
     def _covers(self, name: str) -> bool:
-        return name.partition("/")[0] in self.names
+        top = name.partition("/")[0]
+        return top in self.names or f"*{Path(top).suffix}" in self.names
 
     def owned(self) -> Checksums:
         """The earlier results that are still as they were written."""

@@ -1,29 +1,17 @@
 """The results that a folder already holds: which files they are, and how a range joins them."""
 
 import contextlib
-import csv
 import itertools
 import re
+import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError
-from dmp_jax.common.tables import write_table
-from dmp_jax.export.writer import CUTOUTS, HEADERS, MASKS, OBJECTS, OVERLAY, POINTS, STATE
-from dmp_jax.media import overlay
-from dmp_jax.media.indexed import read_ids
+from dmp_jax.export import stored, writer
+from dmp_jax.export.writer import CUTOUTS, HEADERS, MASKS, OBJECTS, OVERLAY, STATE
 from dmp_jax.media.video import Video
-
-
-def _rows(path: Path) -> Iterator[list[str]]:
-    """A table's rows below its header. None if it is not there, or is not one of ours."""
-    if path.is_file():
-        with path.open(newline="", encoding="utf-8", errors="replace") as file:
-            if file.readline() == ",".join(HEADERS[path.name]) + "\n":
-                yield from (row for row in csv.reader(file) if row and row[0].isdecimal())
 
 
 def unlisted(out: Path, video: Video | None = None) -> list[Path]:
@@ -31,7 +19,7 @@ def unlisted(out: Path, video: Video | None = None) -> list[Path]:
 
     `video` gives the names of the masks if they are not the frames' numbers.
     """
-    frames = {name: {int(row[0]) for row in _rows(out / name)} for name in HEADERS}
+    frames = {name: {int(row[0]) for row in stored.rows(out / name)} for name in HEADERS}
     tables = [name for name in HEADERS if frames[name]]
     if not (tables and (out / OVERLAY).is_file()):
         return []
@@ -52,35 +40,28 @@ def frame_of(name: str, numbers: dict[str, int]) -> int | None:
 
 
 def join(stage: Path, out: Path, owned: Collection[str], video: Video, span: range) -> None:
-    """Extends the tables and the overlay in `stage`, which cover `span`, by the frames in `out`."""
-    for name in (name for name in HEADERS if name in owned):
-        before = (row for row in _rows(out / name) if int(row[0]) < span.start)
-        after = (row for row in _rows(out / name) if int(row[0]) >= span.stop)
-        with atomic.replacing(stage / name) as path:
-            write_table(path, itertools.chain([HEADERS[name]], before, _rows(stage / name), after))
-    with atomic.replacing(stage / OVERLAY) as path:
-        _redraw(path, stage, out, video, span)
+    """Extends the tables and the overlay in `stage`, which cover `span`, by the frames in `out`.
 
+    The overlay is drawn from the source again, so that the picture loses nothing with each redo.
+    """
 
-def _redraw(path: Path, stage: Path, out: Path, video: Video, span: range) -> None:
-    """From the source and the stored results, so that the picture loses nothing with each redo."""
-    from dmp_jax.media.mp4 import VideoWriter
+    def joined(name: str) -> Iterator[list[str]]:
+        yield from (x for x in stored.rows(out / name) if name in owned and int(x[0]) < span.start)
+        yield from stored.rows(stage / name)
+        yield from (x for x in stored.rows(out / name) if name in owned and int(x[0]) >= span.stop)
 
-    shown = {int(row[0]) for name in HEADERS for row in _rows(stage / name)}
-    groups = itertools.groupby(_rows(stage / POINTS), lambda row: int(row[0]))
-    marked, rows = next(groups, (None, iter(())))
-    frames = (x for x in video.frames(min(shown), max(shown) + 1) if x.number in shown)
+    tables = [name for name in HEADERS if name in owned or (stage / name).exists()]
+    names = stored.names_in(itertools.chain(joined(OBJECTS), stored.rows(stage / OBJECTS)))
+    frames = stored.by_frame(video, {name: joined(name) for name in tables})
     first = next(frames)
-    with contextlib.closing(VideoWriter(path, first, video.rate, video.tick)) as movie:
-        for frame in itertools.chain([first], frames):
-            mask = np.zeros(frame.rgb.shape[:2], np.uint8)
-            with contextlib.suppress(InputError):  # Only points, or a mask that the user removed.
-                stored = read_ids(
-                    (stage if frame.number in span else out) / MASKS / f"{frame.name}.png"
-                )
-                mask = stored if stored.shape == mask.shape else mask
-            points = np.zeros((0, 3))
-            if marked == frame.number:
-                points = np.array([row[2:5] for row in rows], float)
-                marked, rows = next(groups, (None, iter(())))
-            movie.write(overlay.draw(frame.rgb, mask, points[:, :2], points[:, 2] > 0), frame.time)
+    with tempfile.TemporaryDirectory(prefix=atomic.SCRATCH_PREFIX, dir=stage) as scratch:
+        with writer.result_files(Path(scratch), video, first[0], tables, names) as write:
+            for frame, rows in itertools.chain([first], frames):
+                mask = None
+                with contextlib.suppress(
+                    InputError
+                ):  # Only points, or a mask that the user removed.
+                    mask = stored.mask_of(stage if frame.number in span else out, frame)
+                write(frame, stored.result_of(frame, rows, mask), rows)
+        for name in (OVERLAY, *tables):
+            Path(scratch, name).replace(stage / name)

@@ -17,6 +17,12 @@ from dmp_jax.media.video import Video
 WHOLE = range(sys.maxsize)
 
 
+def source_of(video: Video) -> dict[str, str]:
+    """What a manifest notes of the video, so that it can be found and recognised."""
+    path = str(video.path.resolve())
+    return {"path": path, "fingerprint": video.fingerprint(), "rate": str(video.rate)}
+
+
 def runs_on(video: Video, out: Path) -> list[Run]:
     """The runs behind the results in `out`, if those are of this video."""
     runs, fingerprint = manifest.read(out).runs, video.fingerprint()
@@ -87,7 +93,7 @@ class ResultFolder:
     def staged(self, run: Run) -> Iterator[Path]:
         """Gives a folder to write the range's results in. `run` says what else lies behind them."""
         video, span, out = self._video, self._span, self._destination.out
-        source = {"path": str(video.path.resolve()), "fingerprint": video.fingerprint()}
+        source = source_of(video)
         frames = {"start": span.start, "end": None if span.stop == WHOLE.stop else span.stop}
         before = runs_on(video, out) if self._joins else []
         with self._destination.staged({"source": source, **frames, **run}, before) as stage:

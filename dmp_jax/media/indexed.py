@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool, UInt8
 from PIL import Image, ImageOps, PngImagePlugin
 
 from dmp_jax.common.errors import InputError, first_line
@@ -27,6 +28,13 @@ def write_mask(path: Path, mask: UInt8[np.ndarray, "H W"]) -> None:
 def ids_in(mask: UInt8[np.ndarray, "H W"] | None) -> list[int]:
     """The objects that a mask holds, in order."""
     return [] if mask is None else np.unique(mask[mask > 0]).tolist()
+
+
+def centroid(inside: Bool[np.ndarray, "H W"]) -> tuple[float, float]:
+    """The mean (x, y) of an object's pixels."""
+    x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
+    moments = cv2.moments(inside[y : y + height, x : x + width].view(np.uint8), binaryImage=True)
+    return x + moments["m10"] / moments["m00"], y + moments["m01"] / moments["m00"]
 
 
 def open_mask(path: Path) -> Image.Image:

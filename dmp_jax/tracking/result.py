@@ -11,6 +11,8 @@ from jaxtyping import Bool, Float, UInt8
 from dmp_jax.common.errors import InputError
 from dmp_jax.media.frames import Frame
 
+DOUBTFUL = 0.6  # The confidence below which a mask needs a look.
+
 
 class Picture(NamedTuple):
     """A frame as given, at the working size, and as that size's features if they are needed."""

@@ -42,7 +42,8 @@ def test_a_video_gives_masks_an_overlay_and_a_table(cli, job, tmp_path):
     assert iou(last == 6, TRUTH[5] == 2) > 0.75
 
     header, *rows = csv.reader((out / "objects.csv").read_text().splitlines())
-    assert ",".join(header) == "frame,id,x0,y0,x1,y1,area,confidence" and len(rows) == 12
+    assert ",".join(header) == "frame,id,x0,y0,x1,y1,area,confidence,time,cx,cy,name"
+    assert len(rows) == 12
     y, x = np.nonzero(last == 6)
     assert list(map(int, rows[-1][:7])) == [5, 6, x.min(), y.min(), x.max(), y.max(), len(x)]
 

@@ -1,0 +1,54 @@
+"""`dmp export`."""
+
+from fractions import Fraction
+from pathlib import Path
+
+from absl import flags
+
+from dmp_jax.common.commands import options
+from dmp_jax.common.commands.dispatch import Command, require
+from dmp_jax.export.formats import FORMATS, Options
+
+
+def _define(values: flags.FlagValues) -> None:
+    meaning = " ".join(
+        f"{x.name}: {x.title} ({', '.join(suffix or 'folder' for suffix in x.suffixes)})."
+        for x in FORMATS.values()
+    )
+    flags.DEFINE_enum("to", None, list(FORMATS), meaning, flag_values=values)
+    meaning = "The file to write, whose suffix picks the codec. Without a suffix, a folder."
+    flags.DEFINE_string("out", None, meaning, flag_values=values)
+    flags.DEFINE_bool("overwrite", False, "Replace an earlier export there.", flag_values=values)
+    meaning = "The video that was tracked, if it has moved or the results do not name it."
+    flags.DEFINE_string("video", None, meaning, flag_values=values)
+    meaning = "Frames per second of a folder of images or a TIFF stack, if not as when tracked."
+    flags.DEFINE_float("fps", None, meaning, 0.01, 1000, flag_values=values)
+    options.define_settings(values, Options(), heading="Flags that some formats take:")
+
+
+def _run(values: flags.FlagValues, results: str) -> None:
+    import tqdm
+
+    from dmp_jax.jobs.exporting import export, open_results
+
+    require(values, "to", "out")
+    rate = values.fps and Fraction(values.fps).limit_denominator(1001)
+    tracks = open_results(Path(results), values.video, rate)
+    chosen = Options(**options.read_settings(values, Options))
+    with tqdm.tqdm(total=tracks.video.count, unit="frame", delay=2) as bar:
+        lines = export(tracks, values.to, Path(values.out), chosen, bar.update, values.overwrite)
+    print(*lines, sep="\n")
+
+
+COMMAND = Command(
+    "Turn tracked results into a cut-out, a blurred video, a dataset, a table or a plot.",
+    "export RESULTS --to FORMAT --out PATH",
+    _define,
+    _run,
+    ("RESULTS",),
+    examples=(
+        "export tracked --to alpha --out dog.mov",
+        "export tracked --to blur --objects face --out hidden.mp4",
+        "export tracked --to yolo --every 5 --out dataset",
+    ),
+)
