@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dmp_jax.tracking.model import Output, State, init, step
     from dmp_jax.tracking.networks import Model, load_model
     from dmp_jax.tracking.result import Result
+    from dmp_jax.tracking.segmenter import Segmenter
     from dmp_jax.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "Output",
     "Result",
+    "Segmenter",
     "State",
     "Tracker",
     "init",
@@ -39,6 +41,7 @@ _HOMES = {
     "tracking.model": ("Output", "State", "init", "step"),
     "tracking.networks": ("Model", "load_model"),
     "tracking.result": ("Result",),
+    "tracking.segmenter": ("Segmenter",),
     "tracking.tracker": ("Tracker",),
 }
 

@@ -80,6 +80,9 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
+    values["segmenter"].value = (
+        values.segmenter or "features"
+    )  # Scores are label-free unless asked.
     tracker = None if values.predictions else tracker_flags.make_tracker(values)
     config |= (
         tracker_flags.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}
@@ -91,6 +94,8 @@ def _run(values: flags.FlagValues, name: str) -> None:
         summary = benchmark.finish(stored, folder)
         write_config(folder, config)
     print(summary)
+    if values.prompt == "box" and values.segmenter == "sam":
+        print("This score is not label-free: SAM 2.1 drew the first masks.")
 
 
 COMMAND = Command(

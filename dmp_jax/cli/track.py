@@ -25,6 +25,11 @@ def _define(values: flags.FlagValues) -> None:
     meaning = "x0,y0,x1,y1: the top left and bottom right pixel of an object. Repeat it for more."
     flags.DEFINE_multi_string("box", [], meaning, flag_values=values)
     meaning = (
+        "x,y: a pixel of an object. Append +x,y for a part that it should also have, and -x,y for "
+        "one that it should not. Repeat the flag for more objects."
+    )
+    flags.DEFINE_multi_string("click", [], meaning, flag_values=values)
+    meaning = (
         "A CSV file of points to follow, with the columns x and y, and optionally frame and id."
     )
     flags.DEFINE_string("points", None, meaning, flag_values=values)
@@ -76,9 +81,10 @@ def _run(values: flags.FlagValues, source: str) -> None:
     from dmp_jax.prompts.timeline import read_prompts
 
     require(values, "out")
-    if not (values.mask or values.box or values.resume) and (values.cutouts or not values.points):
+    marked = values.mask or values.box or values.click or values.resume
+    if not marked and (values.cutouts or not values.points):
         other = " for --cutouts" if values.points else ", or --points"
-        raise InputError(f"--mask or --box is required{other}")
+        raise InputError(f"--click, --mask or --box is required{other}")
     out = Path(values.out)
     video = open_video(source, Fraction(values.fps).limit_denominator(1001))
     mp4.check_size(next(video.frames()).rgb.shape)
@@ -92,12 +98,12 @@ def _run(values: flags.FlagValues, source: str) -> None:
     frame = values.start if values.frame is None else values.frame
     known = tracker.ids if tracker else ()
     prompts = read_prompts(
-        video, span, frame, values.mask, values.points, values.box, legend, known
+        video, span, frame, values.mask, values.points, values.box, legend, known, values.click
     )
     if not (prompts.frames or tracker):
         raise InputError("no prompt lies between --start and --end")
 
-    objects = bool(prompts.masks or prompts.boxes or known)
+    objects = bool(prompts.has_objects or known)
     points = bool(prompts.points or (tracker and tracker.point_ids))
     wanted = writer.names_for(objects, points, values.cutouts) + [writer.STATE] * values.save_state
     files = {x: Path(path) for x in ("mask", "points", "resume") if (path := values[x].value)}
@@ -106,10 +112,13 @@ def _run(values: flags.FlagValues, source: str) -> None:
     from dmp_jax.jobs.pipeline import track_video
 
     tracker = tracker or tracker_flags.make_tracker(values)
+    if prompts.boxes or prompts.clicks:
+        tracker.segmenter(bool(prompts.clicks))  # Any download fails before the folder is touched.
     given = {name: str(path.resolve()) for name, path in files.items()}
     run = tracker_flags.record(values, tracker)
     run["colours"] = list(legend.colours.items())
-    run["prompts"] = given | {"boxes": values.box, "frame": frame, "read": prompts.describe()}
+    run["prompts"] = given | {"boxes": values.box, "clicks": values.click, "frame": frame}
+    run["prompts"]["read"] = prompts.describe()
     with folder.staged(run) as stage:
         for line in run["prompts"]["read"]:
             print(line, file=sys.stderr)
@@ -124,11 +133,12 @@ def _run(values: flags.FlagValues, source: str) -> None:
 
 COMMAND = Command(
     "Follow objects or points through a video file, a TIFF stack or a folder of frames.",
-    "track VIDEO (--mask FILE | --box X0,Y0,X1,Y1 | --points FILE.csv) --out DIR [--preset NAME]",
+    "track VIDEO (--click X,Y | --box X0,Y0,X1,Y1 | --mask FILE | --points FILE.csv) --out DIR",
     _define,
     _run,
     ("VIDEO",),
     examples=(
+        "track clip.mp4 --click 120,180 --out tracked",
         "track clip.mp4 --mask first.png --out tracked",
         "track clip.mp4 --box 40,60,200,310 --frame 25 --out boxed",
         "track clip.mp4 --mask fix.png --start 120 --end 150 --out tracked --overwrite",

@@ -12,6 +12,7 @@ MAX_OBJECTS = 63
 MAX_POINTS = 20000
 MAX_PIXELS = 8192 * 4320
 DINO_SMALL = "facebook/dinov2-with-registers-small"
+SAM_TINY = "facebook/sam2.1-hiera-tiny"
 IMAGENET = "timm/resnet18.a1_in1k"
 DTYPES = ("auto", "bfloat16", "float32")
 DTYPE_HELP = "The type of matrix products; auto is bfloat16 where the hardware has it."
@@ -53,6 +54,19 @@ class MaskConfig:
     window: float = setting(
         0.8, "The size at which each object's window is seen, as a share of short_side.", 0.1, 1
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class SegmenterConfig:
+    """How clicks and boxes become masks. Tracking itself does not depend on it."""
+
+    segmenter: str = setting(
+        "sam",
+        "What draws a mask from clicks or a box: SAM 2.1, which learned from labels, or the "
+        "tracker's own features, which take boxes only.",
+        of=("sam", "features"),
+    )
+    sam: str = setting(SAM_TINY, "A SAM 2.1 model: a hub name or a folder.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +116,7 @@ class MemoryConfig(BankConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class Config(MemoryConfig, MatchingConfig, MaskConfig, EncoderConfig):
+class Config(MemoryConfig, MatchingConfig, SegmenterConfig, MaskConfig, EncoderConfig):
     """Every setting of the tracker. Each part of the code takes only the group that it needs."""
 
     @property
@@ -118,8 +132,10 @@ def _names(*groups: type) -> set[str]:
 PAPER_SETTINGS = sorted(_names(MatchingConfig, MemoryConfig) - _names(BankConfig))
 PRESETS = {
     "accurate": Config(),
-    "fast": Config(dino_share=0.0),
-    "paper": Config(weights="reconstruction", dino_share=0.0, decoder="none", gamma=0.85),
+    "fast": Config(dino_share=0.0, segmenter="features"),
+    "paper": Config(
+        weights="reconstruction", dino_share=0.0, decoder="none", gamma=0.85, segmenter="features"
+    ),
 }
 
 

@@ -1,19 +1,14 @@
 """DINOv2, with or without registers. Parameters have the names of the published checkpoints."""
 
 import dataclasses
-import math
 from functools import partial
 
-import cv2
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.common.numerics import pack, product, unpack
-
-_QUERIES = 336
+from dmp_jax.encoders.layers import Linear, attend, bicubic, gelu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,46 +23,6 @@ class DinoShape:
     positions: int
     registers: int
     swiglu: bool
-
-
-class Linear(nn.Module):
-    """A dense layer with PyTorch's [out, in] weight that multiplies in `dtype`."""
-
-    features: int
-    dtype: str
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "... I"]) -> Float[Array, "... O"]:
-        weight = self.param("weight", nn.initializers.zeros, (self.features, x.shape[-1]))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return product("...i,oi->...o", x, weight, self.dtype) + bias
-
-
-def _attend_in_cache(q: Array, k: Array, v: Array) -> Array:
-    """One head and a few hundred queries at a time, so that the scores stay in the CPU's cache."""
-    batch, tokens, heads, width = q.shape
-    dtype, blocks = q.dtype, -(-tokens // _QUERIES)
-
-    def head(qkv: tuple[Array, Array, Array]) -> Array:
-        q, k, v = qkv
-        k, v = unpack(k), jnp.pad(unpack(v), ((0, 0), (0, 1)), constant_values=1)
-
-        def block(q: Array) -> Array:
-            scores = product("qd,kd->qk", unpack(q), k, dtype)
-            sums = product("qk,kd->qd", jnp.exp(scores - scores.max(-1, keepdims=True)), v, dtype)
-            return sums[:, :-1] / sums[:, -1:]
-
-        q = jnp.pad(q, ((0, -tokens % blocks), (0, 0))).reshape(blocks, -1, width)
-        return jax.lax.map(block, q).reshape(-1, width)[:tokens]
-
-    qkv = tuple(pack(x, dtype).swapaxes(1, 2).reshape(-1, tokens, width) for x in (q, k, v))
-    return jax.lax.map(head, qkv).reshape(batch, heads, tokens, width).swapaxes(1, 2)
-
-
-def _attend_at_once(q: Array, k: Array, v: Array) -> Array:
-    """Not `jax.nn.dot_product_attention`: in bfloat16 it names an algorithm that a T4 lacks."""
-    weights = jax.nn.softmax(product("bqhd,bkhd->bhqk", q, k, q.dtype))
-    return product("bhqk,bkhd->bqhd", weights, v, q.dtype)
 
 
 class Block(nn.Module):
@@ -89,8 +44,7 @@ class Block(nn.Module):
             linear(width, name=f"attention.attention.{name}")(y).reshape(*y.shape[:2], heads, -1)
             for name in ("query", "key", "value")
         )
-        q, k, v = (a.astype(self.dtype) for a in (q / math.sqrt(width // heads), k, v))
-        y = jax.lax.platform_dependent(q, k, v, cpu=_attend_in_cache, default=_attend_at_once)
+        y = attend(q, k, v, self.dtype)
         x += scale("layer_scale1") * linear(width, name="attention.output.dense")(
             y.reshape(x.shape)
         )
@@ -101,7 +55,7 @@ class Block(nn.Module):
             y = linear(width, name="mlp.weights_out")(nn.silu(gate) * y)
         else:
             y = linear(self.shape.hidden, name="mlp.fc1")(y)
-            y = linear(width, name="mlp.fc2")(0.5 * y * (1 + jax.lax.erf(y * math.sqrt(0.5))))
+            y = linear(width, name="mlp.fc2")(gelu(y))
         return x + scale("layer_scale2") * y, None
 
 
@@ -144,8 +98,4 @@ class DinoV2(nn.Module):
         table = table.reshape(side, side, -1)
         if self.shape.registers:
             return jax.image.resize(table, (rows, columns, self.shape.width), "cubic")
-        down, across = (
-            cv2.resize(np.eye(side, dtype=np.float32), (side, n), interpolation=cv2.INTER_CUBIC)
-            for n in (rows, columns)
-        )
-        return jnp.einsum("hy,wx,yxc->hwc", down, across, table, precision="highest")
+        return bicubic(table, rows, columns)

@@ -15,15 +15,17 @@ from dmp_jax.encoders.dinov2 import DinoShape
 REVISIONS = {
     "facebook/dinov2-with-registers-small": "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
+_REMEDY = "give a local copy, or do without one by --preset fast, or in training --distil=0"
 
 
 class HubUnreachableError(InputError):
     """The model hub gave no answer at all."""
 
 
-def fetch(source: str, filename: str) -> Path:
+def fetch(source: str, filename: str, remedy: str = _REMEDY) -> Path:
     """The path of a model's file. `source` is a folder or a hub name; a cached copy comes first."""
     if Path(source).is_dir():
         return Path(source, filename)
@@ -46,9 +48,22 @@ def fetch(source: str, filename: str) -> Path:
         ) from error
     except Exception as error:  # The hub lets errors of its HTTP client through.
         raise HubUnreachableError(
-            f"cannot download {source} from the model hub ({first_line(error)}): give a local "
-            "copy, or do without one by --preset fast, or in training --distil=0"
+            f"cannot download {source} from the model hub ({first_line(error)}): {remedy}"
         ) from error
+
+
+def read_config(
+    source: str, family: str, types: tuple[str, ...], remedy: str = _REMEDY
+) -> dict[str, Any]:
+    """A model's `config.json`, if its type is one of `types`."""
+    path = fetch(source, "config.json", remedy)
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {first_line(error)}") from error
+    if (kind := config.get("model_type")) not in types:
+        raise InputError(f"{source} is not a {family} model: its type is {kind}")
+    return config
 
 
 def resnet_variables(tensors: dict[str, np.ndarray]) -> Variables:
@@ -69,13 +84,7 @@ def resnet_variables(tensors: dict[str, np.ndarray]) -> Variables:
 
 def load_dino(source: str, depth: float) -> tuple[DinoShape, Variables]:
     """Loads the first `depth` (a share, up to 1) of a DINOv2's blocks."""
-    path = fetch(source, "config.json")
-    try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {first_line(error)}") from error
-    if config.get("model_type") not in ("dinov2", "dinov2_with_registers"):
-        raise InputError(f"{source} is not a DINOv2 model: its type is {config.get('model_type')}")
+    config = read_config(source, "DINOv2", ("dinov2", "dinov2_with_registers"))
     tensors = read_tensors(fetch(source, "model.safetensors"))
     try:
         return _dino_variables(config, tensors, max(1, round(depth * config["num_hidden_layers"])))
@@ -103,14 +112,15 @@ def _dino_variables(
         if name.startswith("encoder.layer.0."):
             name = name.removeprefix("encoder.layer.0.")
             stack = [tensors[f"encoder.layer.{i}.{name}"] for i in range(layers)]
-            flat["params", "blocks", *_dino_path(name)] = np.stack(stack)
+            flat["params", "blocks", *parameter_path(name)] = np.stack(stack)
         elif not name.startswith("encoder.") and not name.endswith("mask_token"):
             value = value.reshape(len(value), -1) if value.ndim == 4 else value
-            flat["params", *_dino_path(name.removeprefix("embeddings."))] = value
+            flat["params", *parameter_path(name.removeprefix("embeddings."))] = value
     return shape, traverse_util.unflatten_dict(flat)
 
 
-def _dino_path(name: str) -> tuple[str, ...]:
+def parameter_path(name: str) -> tuple[str, ...]:
+    """Flax's layer and parameter for a name of PyTorch's."""
     layer, _, kind = name.rpartition(".")
     if kind not in ("weight", "bias"):
         return (name,)

@@ -62,7 +62,7 @@ class Sequence:
         boxes = {i: box_around(mask == i) for i in ids_in(mask)}
         if kind == "box":
             return Prompts(boxes={0: boxes})
-        return Prompts({0: stacked(boxes, lambda box: filled(box, mask.shape))})
+        return Prompts({0: stacked({i: filled(box, mask.shape) for i, box in boxes.items()})})
 
 
 def open_sequence(name: str, frames: Path, annotations: Path, year: int = 2017) -> Sequence:

@@ -27,7 +27,8 @@ def _may_be_still(stream: av.VideoStream) -> bool:
 
 
 @contextlib.contextmanager
-def _picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+def picture_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    """Opens a file, and picks the stream that a player would show."""
     # An absolute path cannot be taken for a URL, and a playlist may name local files only.
     options = {"protocol_whitelist": "file"}
     if path.suffix.lower() == ".avi":
@@ -47,9 +48,14 @@ def _fraction(rational: Any) -> Fraction:
     return Fraction(rational.numerator, rational.denominator)
 
 
+def pixel_aspect(stream: av.VideoStream) -> Fraction:
+    """A pixel's width over its height."""
+    return _fraction(stream.sample_aspect_ratio or 1)
+
+
 def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, int | None]:
     """The frame rate, the unit of time and, if the header has it, the number of frames."""
-    with _picture_stream(path) as (container, stream):
+    with picture_stream(path) as (container, stream):
         rate = _fraction(stream.average_rate or stream.guessed_rate or usual_rate)
         tick = _fraction(stream.time_base or 1 / rate)
         if not stream.average_rate or rate > _MAX_RATE:
@@ -59,10 +65,10 @@ def read_header(path: Path, usual_rate: Fraction) -> tuple[Fraction, Fraction, i
         return rate, tick, stream.frames or None
 
 
-def _pictures(
+def packets_of(
     container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction
-) -> Iterator[av.VideoFrame | None]:
-    """The decoded pictures, with None wherever the file shows signs of damage.
+) -> Iterator[av.Packet | None]:
+    """The stream's packets, with None wherever the file shows signs of damage.
 
     FFmpeg passes over damage in Matroska without a word, which leaves a gap between the places of
     two packets. It is as silent at the end of a truncated file, so that is checked against the
@@ -85,12 +91,19 @@ def _pictures(
         if packet.pts is not None and packet.time_base:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream is stream and not (cut and packet.size):
-            try:
-                yield from stream.decode(packet)
-            except av.FFmpegError:
-                yield None
+            yield packet
     if cut or (indexed and reached <= promised - max(3 / float(rate), _SLACK)):
         raise EOFError
+
+
+def _pictures(
+    container: av.container.InputContainer, stream: av.VideoStream, rate: Fraction
+) -> Iterator[av.VideoFrame | None]:
+    for packet in packets_of(container, stream, rate):
+        try:
+            yield from [None] if packet is None else stream.decode(packet)
+        except av.FFmpegError:
+            yield None
 
 
 def _timed(
@@ -106,8 +119,8 @@ def _timed(
         if last >= start:
             warnings.warn(f"{path} is damaged at {frames}, {outcome}", InputWarning, stacklevel=1)
 
-    with _picture_stream(path) as (container, stream):
-        aspect = _fraction(stream.sample_aspect_ratio or 1)
+    with picture_stream(path) as (container, stream):
+        aspect = pixel_aspect(stream)
         by_order = container.format.name == "avi"  # It stores no times; FFmpeg's guesses are off.
         length = Fraction(container.duration or 60 * av.time_base, av.time_base)
         held, time, count, suspect = None, -1 / rate, 0, 0
@@ -146,18 +159,27 @@ def _tags(picture: av.VideoFrame) -> ColourTags:
     return ColourTags(matrix, full, picture.color_primaries, picture.color_trc)
 
 
+def as_shown(number: int, picture: av.VideoFrame, time: Fraction, aspect: Fraction) -> Frame:
+    """A picture in RGB, turned and flipped as the display matrix says."""
+    tags = _tags(picture)
+    untagged = picture.colorspace == 2 and not picture.format.is_rgb
+    rgb = picture.to_ndarray(format="rgb24", src_colorspace=tags.matrix if untagged else None)
+    if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5]
+        if abs(b) > abs(a):
+            rgb, aspect, a, d = rgb.swapaxes(0, 1), 1 / aspect, c, b
+        rgb = rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return Frame(number, f"{number:05d}", time, np.ascontiguousarray(rgb), aspect, tags)
+
+
 def decode(
     path: Path, rate: Fraction, tick: Fraction, start: int, end: int | None
 ) -> Iterator[Frame]:
-    """Frames `start` to `end`, turned and flipped as the display matrix says."""
-    timed = enumerate(_timed(path, rate, tick, start))
-    for number, (picture, time, aspect) in itertools.islice(timed, start, end):
-        tags = _tags(picture)
-        untagged = picture.colorspace == 2 and not picture.format.is_rgb
-        rgb = picture.to_ndarray(format="rgb24", src_colorspace=tags.matrix if untagged else None)
-        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
-            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5]
-            if abs(b) > abs(a):
-                rgb, aspect, a, d = rgb.swapaxes(0, 1), 1 / aspect, c, b
-            rgb = rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-        yield Frame(number, f"{number:05d}", time, np.ascontiguousarray(rgb), aspect, tags)
+    """Frames `start` to `end`, counted by decoding the file from its beginning."""
+    for number, timed in itertools.islice(enumerate(_timed(path, rate, tick, start)), start, end):
+        yield as_shown(number, *timed)
+
+
+def count_frames(path: Path, rate: Fraction, tick: Fraction) -> int:
+    """How many frames `decode` gives."""
+    return sum(1 for _ in _timed(path, rate, tick, 0))

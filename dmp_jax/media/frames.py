@@ -39,6 +39,16 @@ class Frame(NamedTuple):
     tags: ColourTags = ColourTags()
 
 
+def checked_frame(frame: object) -> UInt8[np.ndarray, "H W 3"]:
+    """A frame as an array, if it is RGB."""
+    frame = np.asarray(frame)
+    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
+        raise InputError(
+            f"a frame must be RGB uint8 of shape (H, W, 3), not {frame.dtype} {frame.shape}"
+        )
+    return frame
+
+
 def decode_image(data: bytes, name: object) -> UInt8[np.ndarray, "H W 3"]:
     """Decodes any common image format to upright 8-bit RGB; `name` is for the error message."""
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None

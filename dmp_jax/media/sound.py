@@ -10,7 +10,7 @@ from typing import Any
 import av
 
 from dmp_jax.common.errors import InputWarning
-from dmp_jax.media.container import _picture_stream
+from dmp_jax.media.container import picture_stream
 
 _RATE = 48000
 _PIECE = 240  # Samples. The sound ends this close to the picture.
@@ -19,7 +19,7 @@ _BITS_PER_CHANNEL = 128_000
 
 def _pieces(source: Path, index: int, origin: Fraction, layout: str) -> Generator[av.AudioFrame]:
     """A track from the time `origin`, with silence where it begins late or has a hole."""
-    with _picture_stream(source) as (container, _):
+    with picture_stream(source) as (container, _):
         track: Any = container.streams[index]
         graph = av.filter.Graph()
         graph.link_nodes(
@@ -53,7 +53,7 @@ class Sound:
     ) -> None:
         self._output, self._reached = output, 0
         self._tracks: list[tuple[Any, Generator[av.AudioFrame]]] = []
-        with _picture_stream(source) as (container, _):
+        with picture_stream(source) as (container, _):
             for track in container.streams.audio:
                 if track.codec_context is None or not track.channels:
                     message = f"{source}: stream {track.index} is sound that FFmpeg cannot decode"

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import UInt8
@@ -16,7 +17,13 @@ from dmp_jax.common.spool import reversed_on_disk
 from dmp_jax.media import stills
 from dmp_jax.media.frames import Frame, decode_image, encode_jpeg, list_images
 
+if TYPE_CHECKING:
+    from dmp_jax.media.seeking import Seeker
+
 FOLDER_RATE = Fraction(24)
+
+_BYTES_HELD = 2**28  # Of the frames of one block, on the way backwards.
+_REDECODED = 32  # Frames that are more blocks than this from an intra frame wait on disk instead.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +59,8 @@ class Video:
     def frames(self, start: int = 0, end: int | None = None) -> Iterator[Frame]:
         """Frames `start` to `end`, without `end`, upright and all of one size."""
         size = None
-        for frame in (self._stills if self.images or self.stack else self._decoded)(start, end):
+        source = self._stills if self.images or self.stack else self._seeker.frames
+        for frame in source(start, end):
             size = size or frame.rgb.shape
             if frame.rgb.shape != size:
                 raise InputError(
@@ -63,11 +71,31 @@ class Video:
         if size is None:
             raise InputError(f"{self.path} has no frame {start}")
 
+    def length(self) -> int:
+        """The exact number of frames. For a file, that takes a pass over its packets."""
+        return (self.count or 0) if self.images or self.stack else self._seeker.count()
+
+    def entry(self, frame: int) -> int:
+        """The frame at which decoding begins in order to reach `frame`."""
+        return frame if self.images or self.stack else self._seeker.entry(frame)
+
     def backwards(self, start: int, end: int) -> Iterator[Frame]:
-        """The same frames, last first. A file decodes only forwards, so it is spooled to disk."""
-        if self.images:
-            yield from (next(self.frames(number)) for number in reversed(range(start, end)))
-            return
+        """The same frames, last first. A file decodes only forwards, so they come in blocks."""
+        block, most = 1, 1
+        while end > start:
+            entry = max(start, self.entry(end - 1))
+            if end - self.entry(end - 1) > _REDECODED * most > _REDECODED:
+                begin = entry
+                yield from self._spooled(begin, end)
+            else:
+                begin = max(start, end - block) if self.stack else max(entry, end - block)
+                frames = list(self.frames(begin, end))
+                most = max(2, _BYTES_HELD // frames[0].rgb.nbytes)
+                while frames:
+                    yield frames.pop()
+            end, block = begin, min(most, 8 * block)
+
+    def _spooled(self, start: int, end: int) -> Iterator[Frame]:
         packed = (
             (x._replace(rgb=x.rgb[:0]), encode_jpeg(x.rgb, 98)) for x in self.frames(start, end)
         )
@@ -90,10 +118,11 @@ class Video:
                 image = stills.stretched(image, *self._range_in_use)
             yield Frame(number, self.name(number), number / self.rate, stills.to_rgb(image))
 
-    def _decoded(self, start: int, end: int | None) -> Iterator[Frame]:
-        from dmp_jax.media import container
+    @functools.cached_property
+    def _seeker(self) -> "Seeker":
+        from dmp_jax.media.seeking import Seeker
 
-        return container.decode(self.path, self.rate, self.tick, start, end)
+        return Seeker(self.path, self.rate, self.tick)
 
 
 def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
@@ -121,6 +150,13 @@ def open_video(path: str | Path, folder_rate: Fraction = FOLDER_RATE) -> Video:
     return Video(path, *container.read_header(path, folder_rate))
 
 
-def read_frames(path: str | Path) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
-    """The RGB frames of a video file, a TIFF stack or a folder of images, one at a time."""
-    return (frame.rgb for frame in open_video(path).frames())
+def read_frames(
+    path: str | Path, start: int = 0, end: int | None = None
+) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+    """The RGB frames of a video file, a TIFF stack or a folder of images, one at a time.
+
+    `start` and `end` pick a range. A file is not decoded from its beginning to get there.
+    """
+    if start < 0 or (end is not None and end <= start):
+        raise InputError(f"there are no frames from {start} to {end}")
+    return (frame.rgb for frame in open_video(path).frames(start, end))

@@ -1,7 +1,7 @@
 """Boxes as people give them: (x0, y0, x1, y1), the first and last pixels inside."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import cv2
@@ -26,6 +26,16 @@ def parse_box(text: str) -> list[float]:
     return [x0, y0, x1, y1]
 
 
+def numbered(prompts: Any, count: int, size: tuple[int, ...], known: Collection[int]) -> list[int]:
+    """The ids of `count` objects: a mapping's keys, or else the lowest that are not `known`."""
+    unused = (number for number in itertools.count(1) if number not in known)
+    ids = list(prompts if isinstance(prompts, Mapping) else itertools.islice(unused, count))
+    check_limits(size, len({*known, *ids}))
+    if any(number not in range(1, 256) for number in ids):
+        raise InputError("the id of an object must be a whole number from 1 to 255")
+    return [int(number) for number in ids]
+
+
 def checked_boxes(boxes: Any, size: tuple[int, ...], known: Collection[int] = ()) -> Boxes:
     """A mapping from id to whole pixels, if all boxes lie in a frame of `size`.
 
@@ -38,11 +48,7 @@ def checked_boxes(boxes: Any, size: tuple[int, ...], known: Collection[int] = ()
         raise InputError("a box is four numbers (x0, y0, x1, y1)") from None
     if corners.ndim != 2 or corners.shape[1] != 4 or not len(corners):
         raise InputError(f"boxes must have the shape (N, 4) with N > 0, not {corners.shape}")
-    unused = (number for number in itertools.count(1) if number not in known)
-    ids = list(boxes if named else itertools.islice(unused, len(corners)))
-    check_limits(size, len({*known, *ids}))
-    if any(number not in range(1, 256) for number in ids):
-        raise InputError("the id of a box must be a whole number from 1 to 255")
+    ids = numbered(boxes, len(corners), size, known)
     extent = np.array(size[1::-1])
     for box in corners:
         low, high, name = box[:2], box[2:], "the box " + ",".join(f"{x:g}" for x in box)
@@ -53,7 +59,7 @@ def checked_boxes(boxes: Any, size: tuple[int, ...], known: Collection[int] = ()
         if np.prod((high + 1 - low) / extent) > _MAX_SHARE:
             raise InputError(f"{name} leaves too little background to tell the object from")
     pixels = np.minimum(corners, np.tile(extent - 1, 2)).astype(int).tolist()
-    return {int(number): tuple(box) for number, box in zip(ids, pixels, strict=True)}
+    return {number: tuple(box) for number, box in zip(ids, pixels, strict=True)}
 
 
 def box_around(inside: Bool[np.ndarray, "H W"]) -> Box:
@@ -69,11 +75,9 @@ def filled(box: Box, size: tuple[int, ...]) -> Bool[np.ndarray, "H W"]:
     return inside
 
 
-def stacked(
-    boxes: Boxes, pixels: Callable[[Box], Bool[np.ndarray, "H W"]]
-) -> UInt8[np.ndarray, "H W"]:
-    """A mask with each box's `pixels` under its id. Where two overlap, the smaller box wins."""
+def stacked(objects: Mapping[int, Bool[np.ndarray, "H W"]]) -> UInt8[np.ndarray, "H W"]:
+    """A mask with each object's pixels under its id. Where two overlap, the smaller is in front."""
     mask = np.zeros((), np.uint8)
-    for number in sorted(boxes, key=lambda k: -np.subtract(boxes[k][2:], boxes[k][:2]).prod()):
-        mask = np.where(pixels(boxes[number]), np.uint8(number), mask)
+    for number in sorted(objects, key=lambda k: -np.count_nonzero(objects[k])):
+        mask = np.where(objects[number], np.uint8(number), mask)
     return mask

@@ -15,8 +15,10 @@ from jaxtyping import UInt8
 from dmp_jax.common.config import check_limits
 from dmp_jax.common.errors import InputError, InputWarning, blaming
 from dmp_jax.media.frames import IMAGE_SUFFIXES, list_images
+from dmp_jax.media.indexed import ids_in
 from dmp_jax.media.video import Video
 from dmp_jax.prompts.boxes import Boxes, checked_boxes, parse_box
+from dmp_jax.prompts.clicks import Clicks, checked_clicks, parse_clicks
 from dmp_jax.prompts.legend import Legend
 from dmp_jax.prompts.masks import checked_mask, read_drawing
 from dmp_jax.prompts.paint import Colour
@@ -51,19 +53,31 @@ class Prompts:
     masks: dict[int, Mask | MaskFile] = dataclasses.field(default_factory=dict)
     points: dict[int, Points] = dataclasses.field(default_factory=dict)
     boxes: dict[int, Boxes] = dataclasses.field(default_factory=dict)
+    clicks: dict[int, Clicks] = dataclasses.field(default_factory=dict)
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether any prompt marks an object."""
+        return bool(self.masks or self.boxes or self.clicks)
 
     @property
     def frames(self) -> list[int]:
         """The frames that have a prompt, in order."""
-        return sorted({*self.masks, *self.points, *self.boxes})
+        return sorted({*self.masks, *self.points, *self.boxes, *self.clicks})
+
+    def objects(self, frame: int) -> list[int]:
+        """The ids that are marked in a frame."""
+        mask = self.masks.get(frame)
+        drawn = mask.ids.values() if isinstance(mask, MaskFile) else ids_in(mask)
+        return sorted({*drawn, *self.boxes.get(frame, ()), *self.clicks.get(frame, ())})
 
     def at(
         self, frame: int, size: tuple[int, ...]
-    ) -> tuple[Mask | None, Points | None, Boxes | None]:
-        """A frame's mask, points and boxes, if it has any."""
+    ) -> tuple[Mask | None, Points | None, Boxes | None, Clicks | None]:
+        """A frame's mask, points, boxes and clicks, if it has any."""
         mask = self.masks.get(frame)
         mask = mask.read(size) if isinstance(mask, MaskFile) else mask
-        return mask, self.points.get(frame), self.boxes.get(frame)
+        return mask, self.points.get(frame), self.boxes.get(frame), self.clicks.get(frame)
 
     def describe(self) -> list[str]:
         """A line for each prompt, for the user to check what was read."""
@@ -77,6 +91,8 @@ class Prompts:
                 lines.append(f"Frame {t}: {', '.join(objects)} from {file.path}")
             for number, box in self.boxes.get(t, {}).items():
                 lines.append(f"Frame {t}: id {number} in the box {','.join(map(str, box))}")
+            for number, clicks in self.clicks.get(t, {}).items():
+                lines.append(f"Frame {t}: id {number} at {clicks[0].x:g},{clicks[0].y:g}")
             if names := [repr(name) for name in self.points.get(t, ())]:
                 more = f" and {len(names) - 5} more" * (len(names) > 5)
                 lines.append(f"Frame {t}: points {', '.join(names[:5])}{more}")
@@ -140,6 +156,7 @@ def read_prompts(
     boxes: Sequence[str],
     legend: Legend,
     known: Sequence[int] = (),
+    clicks: Sequence[str] = (),
 ) -> Prompts:
     """The prompts within `span`, all checked.
 
@@ -152,6 +169,7 @@ def read_prompts(
         boxes: Each as "x0,y0,x1,y1". They take the lowest ids that no mask stores.
         legend: The colours that already mean an object. It learns the new ones.
         known: The objects that are being tracked when `span` begins.
+        clicks: Each object's, as `parse_clicks` reads them. They take the ids after the boxes.
     """
     size = next(video.frames(span.start)).rgb.shape[:2]
     paths = {}
@@ -176,6 +194,10 @@ def read_prompts(
                 corners = [parse_box(box) for box in boxes]
                 prompts.boxes[t] = checked_boxes(corners, size, legend.objects | reserved)
                 legend.objects |= set(prompts.boxes[t])
+            if clicks and t == frame:
+                lists = [parse_clicks(text) for text in clicks]
+                prompts.clicks[t] = checked_clicks(lists, size, legend.objects | reserved)
+                legend.objects |= set(prompts.clicks[t])
     check_limits(size, len(legend.objects))
 
     names: set[Hashable] = set()
@@ -184,8 +206,8 @@ def read_prompts(
             prompts.points[t] = checked_points(placed, size, names)
             names |= set(placed)
     for t in (t for t in prompts.frames if t not in span):
-        prompts.masks.pop(t, None)
-        prompts.boxes.pop(t, None)
+        for kind in (prompts.masks, prompts.boxes, prompts.clicks):
+            kind.pop(t, None)
     if prompts.frames:
         next(video.frames(prompts.frames[-1]))  # The video must be long enough.
     return prompts

@@ -1,7 +1,7 @@
 """Follows one object: look in its window, search if it is missing, and remember what was seen.
 
 `start` and `find` join a few jitted parts. Called plainly, as `Tracker` does, the networks compile
-once for every frame size and number of objects. They can also be traced as a whole.
+once for each size of window. They can also be traced as a whole.
 """
 
 import math
@@ -256,6 +256,14 @@ def remember(
         yields=follower.yields & (quality < _CONVINCING),
     )
     return follower, margin, quality
+
+
+@jax.jit
+def deny(follower: Follower, sighting: Sighting) -> tuple[Follower, Sighting]:
+    """The user says that the object is not in this frame, so what led to a sighting is doubted."""
+    nothing = jnp.full_like(sighting.logits, -CERTAIN)
+    follower = follower._replace(memory=memory.without_guesses(follower.memory))
+    return follower, sighting._replace(logits=nothing, quality=jnp.float32(0))
 
 
 @jax.jit

@@ -1,8 +1,11 @@
 """Follows objects under the user's ids by the paper's method, on the whole frame's features."""
 
+import copy
+from collections.abc import Collection
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import UInt8
 
@@ -32,13 +35,28 @@ class PaperObjects:
     def layout(self, header: dict[str, Any]) -> propagation.State:
         """The shapes and types of the `state` that a saved header describes."""
         working = scaling.working_size(tuple(header["size"]), self._model.config.short_side)
-        return model.empty_state.eval_shape(self._model, working, room_for(len(header["objects"])))
+        room = header.get("room") or room_for(len(header["objects"]))
+        return model.empty_state.eval_shape(self._model, working, room)
 
     def header(self) -> dict[str, Any]:
         """What `layout` needs to know."""
-        return {"objects": self.ids}
+        return {"objects": self.ids, "room": self.state.objects if self.ids else 0}
 
-    def step(self, picture: Picture, mask: UInt8[np.ndarray, "H W"] | None) -> Masks:
+    def fork(self) -> "PaperObjects":
+        """A copy, with a state of its own, since `step` updates that in place."""
+        other = copy.copy(self)
+        other.state = jax.tree.map(jnp.copy, self.state)
+        return other
+
+    def remove(self, number: int) -> None:
+        """Forgets an object."""
+        self.state = propagation.without(self.state, self.ids.index(number) + 1)
+        self.ids = [i for i in self.ids if i != number]
+        self.state = self.state if self.ids else None
+
+    def step(
+        self, picture: Picture, mask: UInt8[np.ndarray, "H W"] | None, absent: Collection[int]
+    ) -> Masks:
         """The next frame's masks."""
         size, working = picture.rgb.shape[:2], picture.small.shape[:2]
         prompt = np.zeros(working, np.uint8)
@@ -49,13 +67,17 @@ class PaperObjects:
             config, self.state, picture.features, picture.small, prompt
         )
         labels, confidence, chances = jax.device_get(output)
-        ids = np.array([0, *self.ids], np.uint8).take(scaling.resize_mask(labels, size))
+        for number in absent:
+            self.state = propagation.without_guesses(self.state, self.ids.index(number) + 1)
+        shown = [i * (i not in absent) for i in self.ids]
+        ids = np.array([0, *shown], np.uint8).take(scaling.resize_mask(labels, size))
         covered = np.multiply(chances.shape[:2], config.stride) * size / working
         window = np.array([(0, 0), covered[::-1]])
         chances = chances.clip(1e-6, 1 - 1e-6)
         logits = np.log(chances / (1 - chances))
-        patches = {i: Patch(window, logits[..., k].copy()) for k, i in enumerate(self.ids, 1)}
-        return Masks(ids, dict(zip(self.ids, confidence.tolist(), strict=False)), patches)
+        patches = {i: Patch(window, logits[..., k].copy()) for k, i in enumerate(shown, 1) if i}
+        sure = dict(zip(self.ids, confidence.tolist(), strict=False)) | dict.fromkeys(absent, 0.0)
+        return Masks(ids, sure, patches)
 
     def _admit(self, drawn: list[int], working: scaling.Size) -> UInt8[np.ndarray, " 256"]:
         """Makes room for new ids, and returns the core's label for each id."""

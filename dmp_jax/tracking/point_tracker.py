@@ -1,6 +1,7 @@
 """Follows any number of named points, at the size at which frames are tracked."""
 
-from collections.abc import Callable, Hashable
+import copy
+from collections.abc import Callable, Hashable, Iterable
 
 import cv2
 import jax
@@ -54,6 +55,20 @@ class PointTracker:
             return np.zeros((0, 2)), np.zeros(0, bool), np.zeros(0)
         tracks = self.tracks
         return np.array(tracks.xy), np.array(tracks.visible), np.array(tracks.confidence)
+
+    def fork(self) -> "PointTracker":
+        """A copy. It shares the tracks, which are replaced and never changed."""
+        other = copy.copy(self)
+        other.ids = dict(self.ids)
+        return other
+
+    def remove(self, names: Iterable[Hashable]) -> None:
+        """Forgets points."""
+        rows = [self.ids.pop(name) for name in {*names}]
+        self.ids = {name: index for index, name in enumerate(self.ids)}
+        self.tracks = (
+            jax.tree.map(lambda x: np.delete(x, rows, 0), self.tracks) if self.ids else None
+        )
 
     def layout(self, count: int, channels: int) -> Tracks | None:
         """The shapes and types of `tracks` for `count` points."""

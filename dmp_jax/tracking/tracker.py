@@ -4,23 +4,25 @@ import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Integer, UInt8
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from dmp_jax.common import devices, weightfile
 from dmp_jax.common.config import PAPER_SETTINGS, Config, check_limits
 from dmp_jax.common.errors import InputError, size_of
 from dmp_jax.common.settings import differences
 from dmp_jax.media import scaling
+from dmp_jax.media.frames import checked_frame
 from dmp_jax.media.indexed import ids_in
 from dmp_jax.media.video import read_frames
-from dmp_jax.prompts.boxes import checked_boxes, stacked
+from dmp_jax.prompts.boxes import Box, checked_boxes, stacked
+from dmp_jax.prompts.clicks import Click, checked_clicks
 from dmp_jax.prompts.masks import checked_mask
 from dmp_jax.prompts.points import checked_points
 from dmp_jax.tracking import migration, networks, snapshot
@@ -28,6 +30,7 @@ from dmp_jax.tracking.box_prompt import object_in_box
 from dmp_jax.tracking.paper_objects import PaperObjects
 from dmp_jax.tracking.point_tracker import PointTracker
 from dmp_jax.tracking.result import Masks, Picture, Result
+from dmp_jax.tracking.segmenter import Segmenter, shared_segmenter
 from dmp_jax.tracking.windowed_objects import WindowedObjects
 
 _SAME_FRAME = 3  # The mean difference in grey levels that two decoders may make.
@@ -95,6 +98,61 @@ class Tracker:
         other._adopt(networks.Model(config, *jax.device_put(weights, device)))
         return other
 
+    def fork(self) -> "Tracker":
+        """A tracker that remembers all that this one does, and goes its own way from here."""
+        other = object.__new__(type(self))
+        other._adopt(self.model)
+        other.rewind(self)
+        return other
+
+    def rewind(self, fork: "Tracker") -> None:
+        """Goes back to what an earlier `fork` remembers. That one stays as it is."""
+        if fork.model is not self.model:
+            raise InputError("a tracker can rewind only to a `fork()` of itself")
+        with self._alone(), fork._alone():
+            self.frame, self._size, self._grey = fork.frame, fork._size, fork._grey
+            self._objects, self._points = fork._objects.fork(), fork._points.fork()
+            self._reader = None
+
+    def remove(self, *ids: int, points: Iterable[Hashable] = ()) -> None:
+        """Stops following these objects and `points`. Their ids are free again."""
+        with self._alone():
+            objects, names = self._known(ids), list(points)
+            if unknown := [name for name in names if name not in self._points.ids]:
+                raise InputError(f"there is no point {unknown[0]!r}")
+            for number in {*objects}:
+                self._objects.remove(number)
+            if names:
+                self._points.remove(names)
+
+    def _known(self, ids: Iterable[Any]) -> list[int]:
+        for number in (ids := list(ids)):
+            if number not in self.ids:
+                raise InputError(f"there is no object {number!r}: the ids are {list(self.ids)}")
+        return [int(number) for number in ids]
+
+    def segmenter(self, clicks: bool = False) -> Segmenter | None:
+        """SAM 2.1, loaded on first use, if the settings ask for it. `clicks` cannot do without."""
+        if self.config.segmenter == "sam":
+            return shared_segmenter(self.config.sam, self.config.dtype)
+        if clicks:
+            raise InputError(
+                "clicks need --segmenter sam, which downloads SAM 2.1 once; or give a box"
+            )
+        return None
+
+    def segment(
+        self,
+        frame: UInt8[np.ndarray, "H W 3"],
+        clicks: Sequence[Click] = (),
+        box: Box | None = None,
+        mask: Bool[np.ndarray, "H W"] | None = None,
+    ) -> Bool[np.ndarray, "H W"]:
+        """One object's pixels, as `Segmenter.segment` gives them, by the `segmenter` setting."""
+        if sam := self.segmenter(clicks=bool(clicks) or box is None):
+            return sam.segment(frame, clicks, box, mask)
+        return object_in_box(self.model, frame, checked_boxes([box], frame.shape[:2])[1])
+
     def needs_features(self, points: bool) -> bool:
         """Whether `step` reads what `encode` gives, in a job with or without new `points`."""
         return points or bool(self.point_ids) or not self.config.windowed
@@ -112,7 +170,9 @@ class Tracker:
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
         boxes: Any = None,
+        clicks: Any = None,
         *,
+        absent: Iterable[int] = (),
         features: Float[Array, "h w C"] | None = None,
     ) -> Result:
         """Tracks the next RGB frame. Frames before the first prompt give empty results.
@@ -125,6 +185,9 @@ class Tracker:
             mask: Ids from 1 to 255 on a background of 0.
             points: A mapping from id to (x, y), or an (N, 2) array of new points.
             boxes: A mapping from id to (x0, y0, x1, y1), or an (N, 4) array of new objects.
+            clicks: A mapping from id to a list of (x, y) on the object and (x, y, 0) beside it, or
+                a list of such lists for new objects. They mend the id's box, mask or tracked mask.
+            absent: Known objects that are not in this frame. They are searched for again later.
             features: What `encode` gave for this frame, if it is at hand.
         """
         with self._alone():
@@ -132,7 +195,9 @@ class Tracker:
             size: scaling.Size = (np.shape(frame)[0], np.shape(frame)[1])
             zoom = np.divide(small.shape[:2], size)[::-1]
             placed = {} if points is None else checked_points(points, size, self._points.ids)
-            mask = self._drawn(np.asarray(frame), mask, boxes)
+            mask = self._drawn(np.asarray(frame), mask, boxes, clicks)
+            if both := {*(absent := self._known(absent))} & {*ids_in(mask)}:
+                raise InputError(f"object {min(both)} is both marked and absent")
             has_objects = bool(mask is not None or self.ids)
             has_points = bool(placed or self._points.ids)
             if features is not None:
@@ -142,7 +207,8 @@ class Tracker:
 
             masks, grey = Masks(np.zeros(size, np.uint8), {}, {}), _to_grey(small)
             if has_objects:
-                masks = self._objects.step(Picture(np.asarray(frame), small, features), mask)
+                picture = Picture(np.asarray(frame), small, features)
+                masks = self._objects.step(picture, mask, absent)
                 masks = masks if mask is None else _as_drawn(masks, mask)
             if features is not None and has_points:
                 given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
@@ -154,18 +220,29 @@ class Tracker:
             return Result(self.frame - 1, masks.ids, confidence, *tracks, masks.patches)
 
     def _drawn(
-        self, frame: UInt8[np.ndarray, "H W 3"], mask: Any, boxes: Any
+        self, frame: UInt8[np.ndarray, "H W 3"], mask: Any, boxes: Any, clicks: Any
     ) -> UInt8[np.ndarray, "H W"] | None:
-        """The checked mask, with the object of each box added."""
+        """The checked mask, with the objects that boxes and clicks mark."""
         size = (frame.shape[0], frame.shape[1])
         mask = None if mask is None else checked_mask(mask, size)
         known = {*self.ids, *ids_in(mask)}
         check_limits(size, len(known))
-        if boxes is None:
+        boxes = {} if boxes is None else checked_boxes(boxes, size, known)
+        clicks = {} if clicks is None else checked_clicks(clicks, size, {*known, *boxes})
+        if not (boxes or clicks):
             return mask
-        boxes = checked_boxes(boxes, size, known)
-        found = stacked(boxes, lambda box: object_in_box(self.model, frame, box))
-        return found if mask is None else np.where(mask > 0, mask, found)
+        earlier = {k: mask == k for k in ids_in(mask) if k in clicks}
+        if tracked := {*clicks} & {*self.ids} - {*earlier, *boxes}:
+            guess = self.fork().step(frame).mask
+            earlier |= {k: guess == k for k in tracked}
+        found = {
+            k: self.segment(frame, clicks.get(k, ()), boxes.get(k), earlier.get(k))
+            for k in {*boxes, *clicks}
+        }
+        if empty := [k for k, pixels in found.items() if not pixels.any()]:
+            raise InputError(f"the clicks leave nothing of object {empty[0]}")
+        painted = 0 if mask is None else mask * ~np.isin(mask, list(clicks))
+        return np.where(painted, painted, stacked(found)).astype(np.uint8)
 
     def _check_features(self, features: Any, small: UInt8[np.ndarray, "h w 3"]) -> None:
         shape = (*(-(-n // self.config.stride) for n in small.shape[:2]), self.model.channels)
@@ -180,16 +257,17 @@ class Tracker:
         mask: Integer[np.ndarray, "H W"] | None = None,
         points: Any = None,
         boxes: Any = None,
+        clicks: Any = None,
     ) -> Iterator[Result]:
         """Yields a result for each frame, reading none ahead. `frames` may be a video's path.
 
-        With `mask`, `points` or `boxes`, which belong to the first frame, a new video begins.
-        Without, the current one goes on. Either way, an earlier call cannot go on afterwards.
+        With a prompt, which belongs to the first frame, a new video begins. Without,
+        the current one goes on. Either way, an earlier call cannot go on afterwards.
         """
         if isinstance(frames, str | os.PathLike):
             frames = read_frames(Path(frames))
         with self._alone():
-            if any(prompt is not None for prompt in (mask, points, boxes)):
+            if any(prompt is not None for prompt in (mask, points, boxes, clicks)):
                 self.reset()
             elif not (self.ids or self.point_ids):
                 raise InputError("there is nothing to track yet: give a mask, points or boxes")
@@ -198,9 +276,9 @@ class Tracker:
             with self._alone():
                 if self._reader is not reader:
                     raise InputError("this tracker has moved on to other frames: use a `copy()`")
-                result = self.step(frame, mask, points, boxes)
+                result = self.step(frame, mask, points, boxes, clicks)
             yield result
-            mask = points = boxes = None
+            mask = points = boxes = clicks = None
 
     def save(self, path: str | Path) -> None:
         """Writes all that the tracker remembers to a .safetensors file, for `restore`."""
@@ -254,7 +332,8 @@ class Tracker:
     def _settings(self, version: int = snapshot.FORMAT_VERSION) -> dict[str, Any]:
         """What a saved state depends on. Weights count by their values, wherever they lie."""
         settings = dataclasses.asdict(self.config)
-        for name in ("dino", "adapter", "decoder", "dtype", *PAPER_SETTINGS * self.config.windowed):
+        idle = ["segmenter", "sam", *PAPER_SETTINGS * self.config.windowed]
+        for name in ("dino", "adapter", "decoder", "dtype", *idle):
             del settings[name]
         # Format 1 knew only the encoder.
         encoder = version == 1 and weightfile.digest(self.model.encoder)
@@ -262,11 +341,7 @@ class Tracker:
 
     def _shrunk(self, frame: np.ndarray) -> Any:
         """Checks a frame, and brings it to the working size, at which whole frames are encoded."""
-        frame = np.asarray(frame)
-        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
-            raise InputError(
-                f"a frame must be RGB uint8 of shape (H, W, 3), not {frame.dtype} {frame.shape}"
-            )
+        frame = checked_frame(frame)
         size = (frame.shape[0], frame.shape[1])
         if self._size and size != self._size:
             raise InputError(

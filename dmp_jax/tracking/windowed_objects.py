@@ -1,5 +1,7 @@
 """Follows objects under the user's ids, each in a window that is cut from the source's pixels."""
 
+import copy
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -53,6 +55,15 @@ class WindowedObjects:
         """What `layout` needs to know."""
         return {"objects": self.ids, "windows": [one.side for one in self.state]}
 
+    def fork(self) -> "WindowedObjects":
+        """A copy. It shares the followers, which are replaced and never changed."""
+        return copy.copy(self)
+
+    def remove(self, number: int) -> None:
+        """Forgets an object."""
+        self.state = [one for i, one in zip(self.ids, self.state, strict=True) if i != number]
+        self.ids = [i for i in self.ids if i != number]
+
     def _draw(
         self, frame: Array, drawn: Bool[np.ndarray, "H W"], earlier: Follower | None, objects: int
     ) -> tuple[Follower, Sighting]:
@@ -62,7 +73,9 @@ class WindowedObjects:
         side = follower.window_side(self._model.config, objects, length)
         return follower.start(self._model, frame, jnp.asarray(drawn), side)
 
-    def step(self, picture: Picture, mask: UInt8[np.ndarray, "H W"] | None) -> Masks:
+    def step(
+        self, picture: Picture, mask: UInt8[np.ndarray, "H W"] | None, absent: Collection[int]
+    ) -> Masks:
         """The next frame's masks."""
         drawn, known = ids_in(mask), dict(zip(self.ids, self.state, strict=True))
         ids = self.ids + [i for i in drawn if i not in known]
@@ -74,6 +87,8 @@ class WindowedObjects:
                     frame, np.ascontiguousarray(mask == number), known.get(number), len(ids)
                 )
             one, sighting = follower.find(self._model, known[number], frame)
+            if number in absent:
+                return follower.deny(known[number], sighting)
             return one if mask is None else follower.painted_over(one, sighting, mask > 0), sighting
 
         each, seen = zip(*map(attend, ids), strict=True)

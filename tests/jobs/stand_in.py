@@ -1,5 +1,6 @@
 """A tracker that holds each prompt in place, so that file handling is tested without compiling."""
 
+import copy
 import os
 import shutil
 import sys
@@ -26,17 +27,32 @@ class StandIn:
     def needs_features(self, points):
         return False
 
-    def step(self, rgb, mask=None, points=None, boxes=None, features=None):
+    def segmenter(self, clicks=False):
+        return None
+
+    def segment(self, rgb, clicks=(), box=None, mask=None):
+        return filled(box, rgb.shape)
+
+    def fork(self):
+        return copy.copy(self)
+
+    def remove(self, *ids, points=()):
+        self._mask = self._mask * ~np.isin(self._mask, ids)
+        self._points = {k: xy for k, xy in self._points.items() if k not in points}
+        self.ids, self.point_ids = tuple(k for k in self.ids if k not in ids), tuple(self._points)
+
+    def step(self, rgb, mask=None, points=None, boxes=None, clicks=None, absent=(), features=None):
         self._on_step()
         held = self._mask + np.zeros(rgb.shape[:2], np.uint8)
         drawn = {k: mask == k for k in ids_in(mask)}
         drawn |= {k: filled(box, held.shape) for k, box in (boxes or {}).items()}
+        held[np.isin(held, absent)] = 0
         for number, inside in drawn.items():
             held[held == number], held[inside] = 0, number
         self._mask, self._points, self.frame = held, self._points | (points or {}), self.frame + 1
         self.ids, self.point_ids = tuple(sorted({*self.ids, *drawn})), tuple(self._points)
         xy = np.reshape(list(self._points.values()), (-1, 2))
-        sure, ones = dict.fromkeys(self.ids, 1.0), np.ones(len(xy))
+        sure, ones = {k: float(k in held) for k in self.ids}, np.ones(len(xy))
         return Result(self.frame - 1, held, sure, self.point_ids, xy, ones > 0, ones)
 
 

@@ -46,7 +46,7 @@ def test_a_colour_means_one_object_throughout_a_job(cli, job, first, second, exp
 def test_a_white_mask_corrects_the_only_object(cli, refused, job):
     paint("marks/4.png", right=WHITE)
     job += ["--mask=marks", "--box=4,8,19,23", "--overwrite"]
-    assert cli(*job)[0] == 0 and (ids(3), ids(4)) == ([1, 0], [0, 1])
+    assert cli(*job)[0] == 0 and (ids(1), ids(3), ids(4)) == ([1, 0], [0, 1], [0, 1])
     refused("4.png: it does not say which of the objects 1, 2", *job, "--box=0,0,3,3")
     paint("marks/4.png", right=RED)
     assert cli(*job)[0] == 0 and ids(4) == [1, 2]

@@ -113,6 +113,35 @@ def advance(
     return State(banks, state.time + 1), Found(mask[:height, :width], confidence[1:], labels)
 
 
+def _cleared(bank: memory.Bank, label: Int[Array, ""] | int, first: int = 0) -> memory.Bank:
+    """From the slot `first` on, what was an object's is background."""
+    lost = bank.values[..., CHROMA + label].at[:first].set(0)
+    values = bank.values.at[..., CHROMA].add(lost).at[..., CHROMA + label].add(-lost)
+    return bank._replace(values=values)
+
+
+@jax.jit
+def without_guesses(state: State, label: Int[Array, ""] | int) -> State:
+    """The state in which only the annotated frame shows an object."""
+    short, long, waiting = state.memory
+    banks = _cleared(short, label), _cleared(long, label, 1), _cleared(waiting, label)
+    return state._replace(memory=memory.Memory(*banks))
+
+
+@jax.jit
+def without(state: State, label: Int[Array, ""] | int) -> State:
+    """The state without an object. The labels above it move down by one."""
+    objects = jnp.arange(state.objects)
+    order = jnp.where(objects + 1 < label, objects, objects + 1).at[-1].set(label - 1)
+    channels = jnp.concatenate([jnp.arange(CHROMA + 1), CHROMA + 1 + order])
+
+    def closed(bank: memory.Bank) -> memory.Bank:
+        position = gates.Position(*(x[:, order] for x in bank.position))
+        return bank._replace(values=_cleared(bank, label).values[..., channels], position=position)
+
+    return state._replace(memory=memory.Memory(*map(closed, state.memory)))
+
+
 def with_room(state: State, objects: int) -> State:
     """The same state with room for `objects` objects, which must not be fewer."""
 

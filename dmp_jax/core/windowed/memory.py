@@ -93,6 +93,11 @@ def without_previous(memory: Memory) -> Memory:
     return memory._replace(previous=last._replace(mask=0 * last.mask, seen=last.seen & False))
 
 
+def without_guesses(memory: Memory) -> Memory:
+    """Only what the user drew."""
+    return memory._replace(written=jnp.where(memory.written == _PINNED, _PINNED, EMPTY))
+
+
 def inherit(memory: Memory, earlier: Memory) -> Memory:
     """After a correction, the drawing before it is pinned in the bank. All guesses are gone."""
     return write(memory, earlier.anchor, jnp.int32(_PINNED), earlier.anchor.labels.any())
