@@ -115,7 +115,7 @@ def track_video(
     end: int | None = None,
     cutouts: bool = False,
 ) -> tuple[int, Doubts]:
-    """Findings frames `start` to `end`, and does what `write_results` does."""
+    """Tracks frames `start` to `end`, and does what `write_results` does."""
     objects = bool(prompts.has_objects or tracker.ids)
     wanted = writer.names_for(objects, bool(prompts.points or tracker.point_ids), cutouts)
     total = len(range(video.count)[start:end]) if video.count else None
