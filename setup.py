@@ -17,7 +17,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["dmp_jax*", "pathtracker_jax*"]),
     package_data={
-        "dmp_jax": ["py.typed", "weights/*"],
+        "dmp_jax": ["py.typed", "weights/*", "studio/page/*"],
         "pathtracker_jax": ["py.typed", "weights/*", "experiments/*.csv"],
     },
     entry_points={
@@ -29,12 +29,13 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "av>=15,<20",  # Its major releases change the interface.
+        "fastapi>=0.115",
         "filelock",
         "flax>=0.12",
         "fsspec",
         # It brings array-record, which datasets need. Neither is built for Intel Macs.
         "grain>=0.2.19; sys_platform != 'darwin' or platform_machine != 'x86_64'",
-        "huggingface-hub",
+        "huggingface-hub>=1.1",
         "importlib_resources",  # TFDS imports it without declaring it.
         "jax>=0.10.2",
         "jaxtyping",
@@ -46,12 +47,14 @@ setup(
         "pillow>=10",
         "pycocotools>=2.0.8",
         "pyyaml",
+        "pydantic>=2.9",
         "safetensors",
         "scikit-learn",
         "scipy",
         "tensorboard",
         "tensorflow-datasets>=4.9.9",
         "tqdm",
+        "uvicorn>=0.30",
     ],
     extras_require={
         "cuda": ["jax[cuda12]", "gcsfs"],
@@ -62,6 +65,6 @@ setup(
             "tensorflow-cpu; platform_machine == 'x86_64'",
             "tensorflow; platform_machine != 'x86_64'",
         ],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
+        "dev": ["httpx2", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
     },
 )

@@ -8,6 +8,7 @@ from dmp_jax.common.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from dmp_jax.media.video import read_frames
+    from dmp_jax.project.project import Project
     from dmp_jax.prompts.masks import read_mask
     from dmp_jax.tracking.model import Output, State, init, step
     from dmp_jax.tracking.networks import Model, load_model
@@ -23,6 +24,7 @@ __all__ = [
     "InputWarning",
     "Model",
     "Output",
+    "Project",
     "Result",
     "Segmenter",
     "State",
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "prompts.masks": ("read_mask",),
     "media.video": ("read_frames",),
+    "project.project": ("Project",),
     "tracking.model": ("Output", "State", "init", "step"),
     "tracking.networks": ("Model", "load_model"),
     "tracking.result": ("Result",),

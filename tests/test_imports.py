@@ -13,7 +13,8 @@ FLOORS = [
     {"tracking"},
     {"export", "data"},
     {"jobs"},
-    {"evaluation", "training"},
+    {"evaluation", "training", "project"},
+    {"studio"},
     {"cli"},
 ]
 

@@ -1,5 +1,6 @@
 """`dmp export`."""
 
+import contextlib
 from fractions import Fraction
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from absl import flags
 
 from dmp_jax.common.commands import options
 from dmp_jax.common.commands.dispatch import Command, require
+from dmp_jax.common.errors import InputError
 from dmp_jax.export.formats import FORMATS, Options
 
 
@@ -30,12 +32,21 @@ def _run(values: flags.FlagValues, results: str) -> None:
     import tqdm
 
     from dmp_jax.jobs.exporting import export, open_results
+    from dmp_jax.project import document
+    from dmp_jax.project.project import Project
 
     require(values, "to", "out")
     rate = values.fps and Fraction(values.fps).limit_denominator(1001)
-    tracks = open_results(Path(results), values.video, rate)
     chosen = Options(**options.read_settings(values, Options))
-    with tqdm.tqdm(total=tracks.video.count, unit="frame", delay=2) as bar:
+    with contextlib.ExitStack() as stack:
+        if document.exists(Path(results)):
+            if rate:
+                raise InputError("a project has its own frame rate, so it takes no --fps")
+            project = stack.enter_context(contextlib.closing(Project(results, values.video)))
+            tracks = project.results.tracks()
+        else:
+            tracks = open_results(Path(results), values.video, rate)
+        bar = stack.enter_context(tqdm.tqdm(total=tracks.video.count, unit="frame", delay=2))
         lines = export(tracks, values.to, Path(values.out), chosen, bar.update, values.overwrite)
     print(*lines, sep="\n")
 

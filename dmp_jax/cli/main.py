@@ -4,11 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax import __version__
-from dmp_jax.cli import ablate, build, demo, evaluate, export, track, train
+from dmp_jax.cli import ablate, build, demo, evaluate, export, studio, track, train
 from dmp_jax.common.commands.dispatch import dispatch
 
 COMMANDS = {
     "demo": demo.COMMAND,
+    "studio": studio.COMMAND,
     "track": track.COMMAND,
     "export": export.COMMAND,
     "evaluate": evaluate.COMMAND,

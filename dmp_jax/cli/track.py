@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from dmp_jax.cli import tracker_flags
+from dmp_jax.cli import replay, tracker_flags
 from dmp_jax.common.commands import options
 from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
@@ -48,6 +48,8 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("resume", None, meaning, flag_values=values)
     meaning = "Frames per second of the overlay, if VIDEO is a folder of images or a TIFF stack."
     flags.DEFINE_float("fps", 24, meaning, 0.01, 1000, flag_values=values)
+    meaning = "Track what was marked in `dmp studio`. VIDEO is then needed only if it has moved."
+    flags.DEFINE_string("project", None, meaning, flag_values=values)
     tracker_flags.define(values)
 
 
@@ -70,7 +72,7 @@ def _span(values: flags.FlagValues, tracker: "Tracker | None") -> range:
     return range(start, values.end or sys.maxsize)
 
 
-def _run(values: flags.FlagValues, source: str) -> None:
+def _run(values: flags.FlagValues, source: str | None = None) -> None:
     from fractions import Fraction
 
     from dmp_jax.export import writer
@@ -81,6 +83,10 @@ def _run(values: flags.FlagValues, source: str) -> None:
     from dmp_jax.prompts.timeline import read_prompts
 
     require(values, "out")
+    if values.project:
+        return replay.run(values, source)
+    if not source:
+        raise InputError(f"VIDEO is missing; usage: dmp {COMMAND.usage}")
     marked = values.mask or values.box or values.click or values.resume
     if not marked and (values.cutouts or not values.points):
         other = " for --cutouts" if values.points else ", or --points"
@@ -136,11 +142,12 @@ COMMAND = Command(
     "track VIDEO (--click X,Y | --box X0,Y0,X1,Y1 | --mask FILE | --points FILE.csv) --out DIR",
     _define,
     _run,
-    ("VIDEO",),
+    optional=("VIDEO",),
     examples=(
         "track clip.mp4 --click 120,180 --out tracked",
         "track clip.mp4 --mask first.png --out tracked",
         "track clip.mp4 --box 40,60,200,310 --frame 25 --out boxed",
         "track clip.mp4 --mask fix.png --start 120 --end 150 --out tracked --overwrite",
+        "track --project clip.dmp --out tracked",
     ),
 )

@@ -9,15 +9,22 @@ SCRATCH_PREFIX = ".dmp-partial-"
 
 
 @contextlib.contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A temporary folder from which a file can be renamed into `parent`."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a place to make a file or folder. Only on success does that become `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as scratch:
-        yield Path(scratch, path.name)
-        Path(scratch, path.name).replace(path)
+    with scratch(path.parent) as folder:
+        yield folder / path.name
+        (folder / path.name).replace(path)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Replaces a file with `data`."""
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
+    with replacing(path) as new:
+        new.write_bytes(data)

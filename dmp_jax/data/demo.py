@@ -1,10 +1,15 @@
 """A synthetic clip with exact masks: two textured objects, a moving camera and a post in front."""
 
+import contextlib
 from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
 
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
+
+from dmp_jax.media.frames import Frame
 
 Colour = tuple[int, int, int]
 
@@ -61,3 +66,14 @@ def render(
         image[:, edge : edge + thickness] = post[:, :thickness]
         mask[:, edge : edge + thickness] = 0
         yield image.round().astype(np.uint8), mask
+
+
+def write_video(path: Path) -> None:
+    """Saves the clip, without its masks."""
+    from dmp_jax.media.mp4 import VideoWriter
+
+    rate, frames = Fraction(24), [rgb for rgb, _ in render()]
+    first = Frame(0, "", Fraction(0), frames[0])
+    with contextlib.closing(VideoWriter(path, first, rate, 1 / rate, master=True)) as movie:
+        for number, rgb in enumerate(frames):
+            movie.write(rgb, number / rate)

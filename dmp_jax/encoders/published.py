@@ -25,8 +25,11 @@ class HubUnreachableError(InputError):
     """The model hub gave no answer at all."""
 
 
-def fetch(source: str, filename: str, remedy: str = _REMEDY) -> Path:
-    """The path of a model's file. `source` is a folder or a hub name; a cached copy comes first."""
+def fetch(source: str, filename: str, remedy: str = _REMEDY, bar: Any = None) -> Path:
+    """The path of a model's file. `source` is a folder or a hub name; a cached copy comes first.
+
+    `remedy` says what to do without a network, and `bar` is a `tqdm` class to show the download.
+    """
     if Path(source).is_dir():
         return Path(source, filename)
     import huggingface_hub as hub  # Slow to import, and not every preset needs it.
@@ -40,7 +43,7 @@ def fetch(source: str, filename: str, remedy: str = _REMEDY) -> Path:
             return Path(cached)
         # A download tries again for minutes if the hub is out of reach. This asks once.
         hub.get_hf_file_metadata(hub.hf_hub_url(source, filename, revision=revision))
-        return Path(hub.hf_hub_download(source, filename, revision=revision))
+        return Path(hub.hf_hub_download(source, filename, revision=revision, tqdm_class=bar))
     except (HfHubHTTPError, HFValidationError) as error:
         raise InputError(
             f"{source} is not a folder, and the model hub did not supply its {filename}: "

@@ -30,7 +30,7 @@ from dmp_jax.prompts.clicks import Click, checked_list
 
 Pixels = Bool[np.ndarray, "H W"]
 
-_SEEN_AT = (672, 896)  # Sides that Hiera's windows divide, so that no work goes into padding.
+_SEEN_AT = (896, 896)  # SAM was trained at 1024, which its windows do not divide without padding.
 _SMALL = 1 / 16  # An object shorter than this share of the frame is seen in a crop.
 _TOKENS = 16  # Prompts are padded to multiples of it, so that few sizes are compiled.
 _KEPT = 4  # Embeddings.
@@ -99,8 +99,7 @@ class Segmenter:
         key = hashlib.sha256(frame.data).digest() + repr(frame.shape).encode()
         with self._lock:
             if (found := self._embeddings.pop(key, None)) is None:
-                size = _SEEN_AT if frame.shape[1] >= len(frame) else _SEEN_AT[::-1]
-                rgb = scaling.resize_frame(frame, size)
+                rgb = scaling.resize_frame(frame, _SEEN_AT)
                 found = jax.block_until_ready(_embed(self._shape, self._dtype, self._encoder, rgb))
             self._embeddings = dict([*self._embeddings.items(), (key, found)][-_KEPT:])
         return found

@@ -24,6 +24,7 @@ _KINDS = {"int": "N", "float": "NUMBER", "comma separated list of strings": "A,B
 class Command:
     """`define` declares the flags; `run` takes their values and then `arguments`, in order.
 
+    The `optional` ones follow, if they are given.
     With `forwards`, it also takes the list of words after `--`, untouched.
     """
 
@@ -33,6 +34,7 @@ class Command:
     run: Callable[..., int | None]
     arguments: tuple[str, ...] = ()
     forwards: bool = False
+    optional: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
 
 
@@ -79,8 +81,8 @@ def _run(program: str, command: Command, words: Sequence[str]) -> int:
         return 0
     words = [re.sub(r"(?<=^--)[\w-]+", lambda m: m[0].replace("-", "_"), word) for word in words]
     arguments = values([program, *words])[1:] + ([] if command.forwards else rest)
-    if len(arguments) != len(command.arguments):
-        extra = arguments[len(command.arguments) :]
+    extra = arguments[len(command.arguments + command.optional) :]
+    if extra or len(arguments) < len(command.arguments):
         problem = (
             f"unexpected {extra[0]!r}"
             if extra

@@ -1,0 +1,1 @@
+"""`dmp studio`: a local page to mark, track and correct in."""
