@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from dmp_jax.encoders.layers import Linear, attend, bicubic, gelu
 
 _PATCH_STRIDE = 4
-_TOKENS_AT_ONCE = 1024  # So that a layer's output is still in the CPU's cache for the next.
+_TOKENS_AT_ONCE = 2048  # So that a layer's output is still in the CPU's cache for the next.
 
 
 @dataclasses.dataclass(frozen=True)
