@@ -4,16 +4,18 @@ from pathlib import Path
 import pytest
 
 from dmp_jax.cli import main as dmp
+from dmp_jax.common.config import SAM_TINY
 from pathtracker_jax.cli import main as pathtracker
 
 CHECKOUT = Path(__file__).parents[1]
 
 
-def test_the_python_examples_run(cli, tmp_path, monkeypatch):
+def test_the_python_examples_run(cli, hub, tmp_path, monkeypatch):
+    hub(SAM_TINY)
     monkeypatch.chdir(tmp_path)
     assert cli("demo", "--frames", 4)[0] == 0
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)
-    assert len(examples) == 3
+    assert len(examples) == 5
     for example in examples:
         exec(example, {})
 
