@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -39,6 +40,8 @@ def _locked(path: Path) -> Iterator[None]:
 def _noted(path: Path, video: Video) -> Source:
     place, home = video.path.resolve(), path.resolve()
     place = place.relative_to(home) if place.is_relative_to(home) else place
+    if re.search("[\ud800-\udfff]", str(place)):
+        raise InputError(f"the path {str(place)!r} is not UTF-8: rename it")
     return Source(
         path=str(place), fingerprint=video.fingerprint(), rate=video.rate.as_integer_ratio()
     )

@@ -91,9 +91,9 @@ class Session:
 
     def aim(self, frame: int) -> None:
         """The user seems about to click in this frame."""
-        with self._way.taken():
-            rgb, tracker = self._drawing(frame)
-            if segmenter := tracker.segmenter():
+        rgb, tracker = self._drawing(frame)
+        if segmenter := tracker.segmenter():
+            with self._way.taken():
                 segmenter.encode(rgb)
 
     def edit(self, edit: Edit) -> Target | None:

@@ -19,7 +19,7 @@ const resize = (factor) => update({ brush: clamp(state.brush * factor, 1, 120) }
 export function useTool(tool) {
   const kind = tool === "point" ? "point" : "object";
   update({ tool: tool === "click" && !state.project.clicks ? "box" : tool });
-  if (tool === "pan" || kind === state.selected.kind) return;
+  if (tool === "pan" || (kind === "object" && state.selected.kind === kind)) return;
   const last = kind === "object" && state.project.items.findLast((item) => item.kind === kind);
   select(last || { kind, id: null });
 }
@@ -82,7 +82,7 @@ export const actions = {
   smaller: { keys: ["["], help: ["[ ]", "Brush size"], run: () => resize(0.8) },
   larger: { keys: ["]"], run: () => resize(1.25) },
   doubt: { keys: ["d"], help: ["D", "Next doubtful frame"], run: toDoubt, enabled: () => doubts().length },
-  point: tool("point", "p", "Place or drag a point"),
+  point: tool("point", "p", "New point; drag one to correct it"),
   in: { keys: ["i"], help: ["I O", "Set the range; again to clear"], run: () => setRange("in") },
   out: { keys: ["o"], run: () => setRange("out") },
   object: { keys: ["n"], help: ["N", "New object"], run: () => select({ kind: "object", id: null }) },

@@ -21,6 +21,7 @@ function hint() {
   if (waiting.some(({ action }) => action === "click" || action === "box")) return "Finding the object…";
   if (!item && tool in FIRST_MARK) return FIRST_MARK[tool];
   if (!Object.keys(item?.keyframes ?? {}).length) return item ? `Mark ${titleOf(item)} in any frame` : "";
+  if (tool === "point" && !item.keyframes[state.frame]) return `Click where ${titleOf(item)} is, to correct it. P begins another point`;
   if (project.pending) return tool === "click" ? "Click adds, right-click takes away, N begins another object. Then Track" : "Track, to bring the other frames up to date";
   const count = doubts().length;
   if (count) return `${count} ${count > 1 ? "places are" : "place is"} doubtful. Mark again where it is wrong`;

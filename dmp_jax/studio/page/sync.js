@@ -12,6 +12,11 @@ const loadLanes = coalesced(async () => {
   if (state.project.running) await new Promise((go) => setTimeout(go, 10 * (performance.now() - began)));
 });
 
+function deselectIfGone() {
+  const { selected, waiting } = state;
+  if (selected.id !== null && !waiting.length && !itemOf(selected)) select({ ...selected, id: null });
+}
+
 let timer;
 
 export const refresh = coalesced(async () => {
@@ -20,7 +25,7 @@ export const refresh = coalesced(async () => {
     const before = state.project, project = await get("state");
     update({ project, problem: state.problem === OFFLINE ? "" : state.problem });
     if (!project) return;
-    if (state.selected.id !== null && !itemOf(state.selected)) select({ kind: state.selected.kind, id: null });
+    deselectIfGone();
     if (before && project.outcome.number !== before.outcome.number) {
       dispatchEvent(new CustomEvent("outcome", { detail: project.outcome }));
     }
@@ -56,12 +61,13 @@ export async function edit(change) {
   try {
     await inTurn(async () => {
       const marked = await post("edit", { ...target, ...change });
-      await refresh();
       // Marks that wait behind the first of a new object share `target`, and so belong to it.
       if (marked && target.id === null) Object.assign(target, marked);
+      await refresh();
     });
   } finally {
     clearTimeout(slow);
     update({ waiting: state.waiting.filter((other) => other !== change) });
+    deselectIfGone();
   }
 }

@@ -2,7 +2,7 @@
 
 import { $, addIcons, clamp, cleared, colour, setIcon } from "./dom.js";
 import { go } from "./frames.js";
-import { keyOf, state, titleOf, watch } from "./state.js";
+import { itemOf, keyOf, state, titleOf, watch } from "./state.js";
 import { edit, select } from "./sync.js";
 
 const INSET = 12;
@@ -105,7 +105,7 @@ function makeRow({ kind, id }) {
 
 function fillRow(row, item) {
   const name = $("[type=text]", row), swatch = $("[type=color]", row);
-  const chosen = keyOf(item) === keyOf(state.selected);
+  const chosen = item.id === null || keyOf(item) === keyOf(state.selected);
   if (chosen && !row.classList.contains("selected")) row.scrollIntoView({ block: "nearest" });
   row.item = item;
   row.classList.toggle("selected", chosen);
@@ -120,9 +120,8 @@ function fillRow(row, item) {
 }
 
 function draw() {
-  const blank = { ...state.selected, name: "", colour: colour("stale"), hidden: false, keyframes: {} };
-  const drafting = blank.id === null;
-  const items = [...state.project.items, ...(drafting ? [blank] : [])];
+  const blank = { ...state.selected, id: null, name: "", colour: colour("stale"), hidden: false, keyframes: {} };
+  const items = [...state.project.items, ...(itemOf(state.selected) ? [] : [blank])];
   const wanted = items.map((item) => rows.get(keyOf(item)) ?? makeRow(item)), list = $("#lanes");
   rows.clear();
   items.forEach((item, index) => rows.set(keyOf(item), wanted[index]));
