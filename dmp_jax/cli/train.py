@@ -6,7 +6,13 @@ from dmp_jax.common.commands import cluster, options
 from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
-from dmp_jax.training.config import SHARED_SETTINGS, DecoderConfig, LoopConfig, TaskConfig
+from dmp_jax.training.config import (
+    FINE_TUNING,
+    SHARED_SETTINGS,
+    DecoderConfig,
+    LoopConfig,
+    TaskConfig,
+)
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -28,15 +34,20 @@ def _refuse_other_task(values: flags.FlagValues) -> None:
     """A flag that the chosen task would ignore is a mistake."""
     other = DecoderConfig if values.task == "encoder" else TaskConfig
     unused = ["adapter", "init"] * (values.task == "adapter")
-    for name in (*options.read_settings(values, other), *unused):
+    for name in (*(options.read_settings(values, other).keys() - {"init"}), *unused):
         if values[name].present and name not in SHARED_SETTINGS:
             raise InputError(f"--{name} does not apply to --task {values.task}")
+    if values.init and (values["width"].present or values["distil_width"].present):
+        raise InputError("--init keeps the heads that its weights have, so it takes no width")
 
 
 def _run(values: flags.FlagValues) -> int:
     require(values, "workdir")
     if bool(values.videos) == bool(values.dataset):
         raise InputError("give either --videos or --dataset")
+    if values.init and values.task == "encoder":
+        for name, value in FINE_TUNING.items():
+            values.set_default(name, value)
     task = TaskConfig(**options.read_settings(values, TaskConfig))
     loop = LoopConfig(**options.read_settings(values, LoopConfig))
     decoder = DecoderConfig(**options.read_settings(values, DecoderConfig))
@@ -50,7 +61,7 @@ def _run(values: flags.FlagValues) -> int:
     dataset = values.dataset or "video_folder"
     places = run.Places(values.workdir, dataset, values.data_dir, values.videos)
     if values.task == "encoder":
-        step, flag = run.train_encoder(task, loop, places), "--weights"
+        step, flag = run.train_encoder(task, loop, places, values.init), "--weights"
     else:
         step, flag = (
             run.train_on_clips(values.task, task, decoder, loop, places),

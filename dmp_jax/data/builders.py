@@ -123,7 +123,7 @@ class VideoBuilder(RecordBuilder):
 
 
 class VideoFolder(VideoBuilder):
-    """Unlabeled colour clips from any tree of video files and frame folders.
+    """Unlabeled clips from any tree of video files and frame folders.
 
     Videos are thinned to about 15 frames a second, shrunk to a short side of 360 and cut into clips
     of about 32 frames.
@@ -151,21 +151,15 @@ class VideoFolder(VideoBuilder):
         return {"train": [Sequence(p.relative_to(root).as_posix(), p, p) for p in paths]}
 
     def read(self, sequence: Sequence, video: Video) -> Iterator[Example]:
-        """Consecutive clips. Grey ones, which have no chroma to predict, are left out."""
+        """Consecutive clips."""
         stride = max(1, round(video.rate / CLIP_RATE))
         frames = map(_shrink, itertools.islice(video.frames(), 0, None, stride))
-        problem = "it is too short to hold a pair of frames"
+        clips = 0
         while len(clip := list(itertools.islice(frames, CLIP_FRAMES))) > 1:
-            if any(np.ptp(rgb[::8, ::8], axis=-1).mean() > 2 for rgb in clip[::4]):
-                problem = ""
-                yield {
-                    "rate": float(video.rate / stride),
-                    "frames": [encode_jpeg(rgb) for rgb in clip],
-                }
-            elif problem:
-                problem = "it is greyscale, so it has no colour to predict"
-        if problem:
-            raise InputError(problem)
+            yield {"rate": float(video.rate / stride), "frames": [encode_jpeg(rgb) for rgb in clip]}
+            clips += 1
+        if not clips:
+            raise InputError("it is too short to hold a pair of frames")
 
 
 def _shrink(frame: Frame) -> np.ndarray:

@@ -10,6 +10,7 @@ from dmp_jax.data.config import ClipConfig
 from dmp_jax.media.frames import decode_image
 
 _ZOOM = (0.55, 1.0)  # The side of a crop, as a share of the frame's short side.
+_GREY = 2  # The mean spread of red, green and blue that compression alone leaves.
 
 
 def sample(config: ClipConfig, example: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
@@ -17,7 +18,8 @@ def sample(config: ClipConfig, example: dict[str, Any], rng: np.random.Generator
 
     Returns:
         frames: [references + 1, crop, crop, 3] RGB.
-        hidden: The Lab channel to hide and predict, 1 or 2.
+        hidden: The Lab channel to hide and predict, 1 or 2. A grey clip has no chroma, so there it
+            is 0: lightness is predicted, and is seen too, under another gain in each frame.
         gains: [references + 1, 3] factors for the encoder's Lab input; 0 on the hidden channel.
         weight: 1 if the sample counts for reconstruction. A clip with too few frames does not,
             nor does one whose channel stays visible.
@@ -32,7 +34,10 @@ def sample(config: ClipConfig, example: dict[str, Any], rng: np.random.Generator
     hidden = 1 if config.channels == "a" else rng.integers(1, 3)
     visible = rng.random() < config.full_colour
     gains = np.exp(config.jitter * rng.uniform(-0.25, 0.25, (count, 3))).astype(np.float32)
-    gains[:, hidden] *= visible
+    if all(np.ptp(rgb[::8, ::8], axis=-1).mean() <= _GREY for rgb in images):
+        hidden = 0
+    else:
+        gains[:, hidden] *= visible
     return {
         "frames": _crops(images, config, rng),
         "hidden": np.int32(hidden),

@@ -11,6 +11,7 @@ SHARED_SETTINGS = (
     "teacher",
     "dtype",
 )  # Of `TaskConfig`: the decoder's task reads them too.
+FINE_TUNING = {"steps": 500, "learning_rate": 1e-4}  # The defaults for an encoder with `init`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,4 +51,8 @@ class DecoderConfig:
     clips: int = setting(1200, "adapter, decoder: how many clips to make up.", 1)
     weights: str = setting("distilled", "adapter, decoder: the ResNet that encodes those clips.")
     adapter: str = setting("shipped", "decoder: the adapter; shipped, none, a workdir or a file.")
-    init: str = setting("", "decoder: weights to start from; shipped, a workdir or a file.")
+    init: str = setting(
+        "",
+        "encoder, decoder: weights to fine-tune; shipped, a workdir or a file. The encoder then "
+        f"takes {FINE_TUNING['steps']} steps at a rate of {FINE_TUNING['learning_rate']} by default.",
+    )

@@ -56,10 +56,12 @@ def _opened(places: Places) -> Iterator[tuple[Workdir, VideoBuilder, dict[str, A
         )
 
 
-def train_encoder(task_config: TaskConfig, loop_config: LoopConfig, places: Places) -> int:
-    """Trains the ResNet, or resumes, and returns the step reached."""
+def train_encoder(
+    task_config: TaskConfig, loop_config: LoopConfig, places: Places, init: str = ""
+) -> int:
+    """Trains the ResNet, fine-tunes `init` or resumes, and returns the step reached."""
     loop.check_loop(loop_config)
-    task = ReconstructionTask(task_config)
+    task = ReconstructionTask(task_config, init)
     with _opened(places) as (workdir, builder, identity):
         lengths = builder.info.metadata["lengths"]["train"]
         short = sum(length <= task_config.references for length in lengths)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from dmp_jax.common import devices
+from dmp_jax.common import devices, weightfile
 from dmp_jax.common.config import EncoderConfig, MatchingConfig
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
@@ -23,9 +23,12 @@ from dmp_jax.training.step import AXIS, Batch, Outcome
 
 
 class ReconstructionTask:
-    """Predicts a hidden chroma channel and, with a teacher, DINOv2's matches too."""
+    """Predicts a hidden chroma channel and, with a teacher, DINOv2's matches too.
 
-    def __init__(self, config: TaskConfig) -> None:
+    `init` names weights to fine-tune, whose heads then take the place of those in `config`.
+    """
+
+    def __init__(self, config: TaskConfig, init: str = "") -> None:
         check(config)
         if config.crop % TOKEN:
             raise InputError(f"crop must be a multiple of {TOKEN}, not {config.crop}")
@@ -34,7 +37,8 @@ class ReconstructionTask:
         self.config = config
         self.dtype = devices.product_dtype(config.dtype)
         heads = (config.width, config.distil_width) if config.distil else (config.width,)
-        self.embedder = Embedder(Architecture("lab", heads), config.stride, self.dtype, AXIS)
+        architecture, self._first = _start(init) if init else (Architecture("lab", heads), None)
+        self.embedder = Embedder(architecture, config.stride, self.dtype, AXIS)
         self.matching = MatchingConfig(
             radius=config.radius,
             temperature=config.temperature,
@@ -42,12 +46,12 @@ class ReconstructionTask:
             backward_prediction=config.two_branch,
         )
         self.frozen = None
-        if config.distil:
+        if config.distil and len(architecture.heads) > 1:
             self.frozen = Dino(*published.load_dino(config.teacher, EncoderConfig.dino_depth))
 
     def init(self, key: Array) -> Variables:
-        """Random weights."""
-        return dict(self.embedder.init(key, jnp.zeros((1, 16, 16, 3), jnp.uint8)))
+        """Random weights, or those to fine-tune."""
+        return self._first or dict(self.embedder.init(key, jnp.zeros((1, 16, 16, 3), jnp.uint8)))
 
     def loss(self, variables: Variables, frozen: Dino | None, batch: Batch, key: Array) -> Outcome:
         """The mean loss of this device's examples."""
@@ -64,9 +68,8 @@ class ReconstructionTask:
             variables, flat(frames), flat(batch["gains"]), train=True, mutable="batch_stats"
         )
         lab = to_lab(frames)
-        chroma = jnp.where(
-            batch["hidden"].reshape(-1, 1, 1, 1, 1) == 1, lab[..., 1:2], lab[..., 2:]
-        )
+        hidden = batch["hidden"].reshape(-1, 1, 1, 1, 1)
+        chroma = jnp.select([hidden == k for k in range(3)], jnp.split(lab, 3, -1))
         copied = jax.vmap(partial(losses.reconstruct_chroma, self.matching))(
             clips(heads[0]), chroma
         )
@@ -88,7 +91,20 @@ class ReconstructionTask:
 
     def settings(self) -> dict[str, object]:
         """What a resumed run must share with the first."""
-        return dataclasses.asdict(self.config)
+        first = weightfile.digest(self._first)[:16] if self._first else "random"
+        return dataclasses.asdict(self.config) | {"init": first}
+
+
+def _start(source: str) -> tuple[Architecture, Variables]:
+    """The network to fine-tune, which remembers where it came from."""
+    architecture, variables = weights.load("distilled" if source == "shipped" else source)
+    if architecture.colour != "lab":
+        raise InputError(
+            f"{source} sees RGB, but training hides a channel of Lab: start from "
+            f"{', '.join(weights.SHIPPED)} or weights that `dmp train` wrote"
+        )
+    ancestor = architecture.ancestor or weightfile.digest(variables)
+    return dataclasses.replace(architecture, ancestor=ancestor), variables
 
 
 def _picture(

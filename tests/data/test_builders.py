@@ -128,14 +128,13 @@ def test_a_remote_source_builds_into_a_remote_folder(bucket, cli, tmp_path):
     check("video_folder", "gs://bucket/data")
 
 
-def test_grey_and_short_videos_are_counted_and_a_changed_folder_is_refused(cli, refused, tmp_path):
-    write_video(tmp_path / "v/grey.mp4", FRAMES[..., :1].repeat(3, -1))
+def test_short_videos_are_counted_and_a_changed_folder_is_refused(cli, refused, tmp_path):
     write_video(tmp_path / "v/still.mp4", FRAMES[:1])
     job = "build", "video_folder", "--source", tmp_path / "v", "--data_dir", tmp_path / "data"
     status, _, err = cli(*job)
-    assert status == 1 and "none of the 2 videos" in err
-    write_video(tmp_path / "v/good.mp4", FRAMES)
-    assert "1 in train; 2 videos skipped" in cli(*job)[1]
+    assert status == 1 and "none of the 1 videos" in err
+    write_video(tmp_path / "v/grey.mp4", FRAMES[..., :1].repeat(3, -1))
+    assert "1 in train; 1 videos skipped" in cli(*job)[1]
     assert cli(*job)[0] == 0
     write_video(tmp_path / "v/new.mp4", FRAMES)
     refused("built from other videos", *job)

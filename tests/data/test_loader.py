@@ -10,9 +10,11 @@ from dmp_jax.data import clips, loader
 from dmp_jax.training.config import TaskConfig
 
 
-def clip(frames):
-    """Frame t is a flat grey of level 10 t."""
-    images = (np.full((40, 60, 3), 10 * t, np.uint8) for t in range(frames))
+def clip(frames, tint=50):
+    """Frame t is flat, with a red of 10 t."""
+    images = (
+        np.full((40, 60, 3), (10 * t + tint, 10 * t, 10 * t), np.uint8) for t in range(frames)
+    )
     return {
         "name": "x",
         "rate": 10.0,
@@ -54,6 +56,12 @@ def test_samples_are_evenly_spaced_and_count_only_with_a_hidden_channel(channels
         assert sample["weight"] == (not sample["gains"][:, sample["hidden"]].any())
     assert {int(sample["hidden"]) for sample in samples} == set(range(1, 1 + len(channels)))
     assert {float(sample["weight"]) for sample in samples} == {0, 1}
+
+
+def test_a_grey_clip_has_its_lightness_predicted_and_nothing_hidden():
+    config = TaskConfig(crop=32, full_colour=0)
+    sample = clips.sample(config, clip(12, tint=0), np.random.default_rng(0))
+    assert (sample["hidden"], sample["weight"]) == (0, 1) and sample["gains"].all()
 
 
 def test_a_host_may_get_a_single_example():
