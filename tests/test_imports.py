@@ -50,7 +50,7 @@ def test_a_folder_imports_only_from_below(floor):
 
 
 def test_pathtracker_needs_only_the_shared_parts_and_is_never_needed():
-    assert not beyond("pathtracker_jax", ("common", "training", "data", "Tracker"))
+    assert not beyond("pathtracker_jax", ("common", "media", "training", "data", "Tracker"))
     assert not [x for x in imports("dmp_jax") if x[1].startswith("pathtracker_jax.")]
 
 

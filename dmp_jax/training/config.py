@@ -54,5 +54,5 @@ class DecoderConfig:
     init: str = setting(
         "",
         "encoder, decoder: weights to fine-tune; shipped, a workdir or a file. The encoder then "
-        f"takes {FINE_TUNING['steps']} steps at a rate of {FINE_TUNING['learning_rate']} by default.",
+        + "takes {steps} steps at a rate of {learning_rate} by default.".format(**FINE_TUNING),
     )

@@ -4,10 +4,21 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax.common.commands.dispatch import dispatch
-from pathtracker_jax.cli import build, evaluate, generate, predict, report, show, sweep, train
+from pathtracker_jax.cli import (
+    build,
+    evaluate,
+    generate,
+    predict,
+    report,
+    show,
+    sweep,
+    train,
+    trials,
+)
 
 COMMANDS = {
     "generate": generate.COMMAND,
+    "trials": trials.COMMAND,
     "show": show.COMMAND,
     "predict": predict.COMMAND,
     "build": build.COMMAND,

@@ -1,11 +1,10 @@
 """`pathtracker sweep`."""
 
-import re
-
 from absl import flags
 
 from dmp_jax.common.commands import cluster
 from dmp_jax.common.commands.dispatch import Command, require
+from dmp_jax.common.commands.options import define_shard, read_shard
 from dmp_jax.common.errors import InputError
 from pathtracker_jax.condition import SIZES
 from pathtracker_jax.experiments import plan, published
@@ -42,7 +41,7 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("endless", False, "Never repeat a training video.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Fixes videos and weights.", 0, 2**31 - 1, flag_values=values)
     flags.DEFINE_string("data_dir", None, "Train on datasets built here.", flag_values=values)
-    flags.DEFINE_string("shard", "1/1", "I/N does the Ith of every N jobs.", flag_values=values)
+    define_shard(values)
     flags.DEFINE_bool("dry_run", False, "List the jobs, and run none.", flag_values=values)
     cluster.define(values)
 
@@ -60,16 +59,14 @@ def _grid(values: flags.FlagValues) -> plan.Grid:
 
 def _run(values: flags.FlagValues) -> int:
     require(values, "workdir", "tables")
-    shard = re.fullmatch(r"(\d+)/(\d+)", values.shard)
-    if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
-        raise InputError(f"--shard must be I/N with I from 1 to N, not {values.shard}")
+    shard = read_shard(values)
     base = RECIPES["i3d"].changed(
         steps=-(-values.epochs * values.train_size // values.batch),
         train_size=0 if values.endless else values.train_size,
         **{name: values[name].value for name in ("batch", "optimiser", "seed")},
     )
     only = {name: kept for name in _FILTERS if (kept := values[name].value)}
-    jobs = plan.jobs(values.tables, base, _grid(values), only)[int(shard[1]) - 1 :: int(shard[2])]
+    jobs = plan.jobs(values.tables, base, _grid(values), only)[shard]
     if values.dry_run:
         print(*(job.name for job in jobs), sep="\n")
         return 0

@@ -1,15 +1,19 @@
 """Writes generated videos to an `.npz`, a few at a time, so that memory does not grow."""
 
+import dataclasses
+import json
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import tqdm
 
+from dmp_jax.common.errors import InputError
 from pathtracker_jax.condition import SIZE, Condition
 from pathtracker_jax.stimuli import stream
 
 FORMAT_VERSION = 1
+_TITLE = f"pathtracker videos, format {FORMAT_VERSION}"
 
 
 def write_videos(path: Path, condition: Condition, seed: int, split: str, count: int) -> None:
@@ -17,7 +21,8 @@ def write_videos(path: Path, condition: Condition, seed: int, split: str, count:
     shape = (count, condition.frames, SIZE, SIZE, 3)
     labels, trajectories = [], []
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.comment = f"pathtracker videos, format {FORMAT_VERSION}".encode()
+        made = json.dumps({"condition": dataclasses.asdict(condition), "seed": seed})
+        archive.comment = f"{_TITLE}\n{made}".encode()
         with (
             archive.open("videos.npy", "w", force_zip64=True) as file,
             tqdm.tqdm(total=count, unit="video", disable=None) as bar,
@@ -32,3 +37,16 @@ def write_videos(path: Path, condition: Condition, seed: int, split: str, count:
         for name, array in (("labels", labels), ("trajectories", trajectories)):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, np.concatenate(array))
+
+
+def read_origin(path: Path) -> tuple[Condition, int] | None:
+    """The condition and the seed of a file's videos, if it says them."""
+    if not zipfile.is_zipfile(path):
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            title, _, text = archive.comment.decode(errors="replace").partition("\n")
+        made = json.loads(text) if title == _TITLE and text else None
+        return made and (Condition(**made["condition"]), int(made["seed"]))
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged") from error

@@ -2,9 +2,12 @@
 
 import dataclasses
 import os
+import re
 from typing import Any
 
 from absl import flags
+
+from dmp_jax.common.errors import InputError
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -48,3 +51,17 @@ def define_data_dir(values: flags.FlagValues) -> None:
     """`--data_dir`, with the default of TFDS."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     flags.DEFINE_string("data_dir", default, "Where built datasets are kept.", flag_values=values)
+
+
+def define_shard(values: flags.FlagValues) -> None:
+    """`--shard`."""
+    meaning = "I/N does the Ith of every N jobs, with I from 1 to N."
+    flags.DEFINE_string("shard", "1/1", meaning, flag_values=values)
+
+
+def read_shard(values: flags.FlagValues) -> slice:
+    """The part of a list of jobs that `--shard` asks for."""
+    shard = re.fullmatch(r"(\d+)/(\d+)", values.shard)
+    if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
+        raise InputError(f"--shard must be I/N with I from 1 to N, not {values.shard}")
+    return slice(int(shard[1]) - 1, None, int(shard[2]))
