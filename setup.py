@@ -65,6 +65,17 @@ setup(
             "tensorflow-cpu; platform_machine == 'x86_64'",
             "tensorflow; platform_machine != 'x86_64'",
         ],
-        "dev": ["httpx2", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
+        "dev": [
+            "httpx2",
+            "motmetrics",
+            "mypy",
+            "pandas",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "supervision",
+            "types-PyYAML",
+        ],
     },
 )

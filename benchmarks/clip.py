@@ -14,7 +14,7 @@ import numpy as np
 from dmp_jax.data import demo
 from dmp_jax.media.frames import Frame
 from dmp_jax.media.indexed import write_mask
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 
 
 class Cost(NamedTuple):

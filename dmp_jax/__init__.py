@@ -7,6 +7,7 @@ from dmp_jax.common.config import PRESETS, Config
 from dmp_jax.common.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from dmp_jax.evaluation.notebook import draw, score
     from dmp_jax.media.video import read_frames
     from dmp_jax.project.project import Project
     from dmp_jax.prompts.masks import read_mask
@@ -29,15 +30,18 @@ __all__ = [
     "Segmenter",
     "State",
     "Tracker",
+    "draw",
     "init",
     "load_model",
     "read_frames",
     "read_mask",
+    "score",
     "step",
 ]
 
 # Imported on first use, so that the command line starts without JAX.
 _HOMES = {
+    "evaluation.notebook": ("draw", "score"),
     "prompts.masks": ("read_mask",),
     "media.video": ("read_frames",),
     "project.project": ("Project",),

@@ -13,7 +13,7 @@ from PIL import Image
 
 from dmp_jax.data import demo
 from dmp_jax.media.frames import Frame
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 
 # Tracks the demo scene at 144x256, its own size, so that all tests share one compilation.
 SMALL = {"short_side": 144}

@@ -38,6 +38,7 @@ def _run(values: flags.FlagValues) -> None:
     from dmp_jax.data import demo
     from dmp_jax.evaluation import davis
     from dmp_jax.export import writer
+    from dmp_jax.jobs.folder import source_of
     from dmp_jax.jobs.pipeline import track_video
     from dmp_jax.media.indexed import write_mask
 
@@ -46,7 +47,8 @@ def _run(values: flags.FlagValues) -> None:
     destination = Destination(out, names, values.overwrite, _unlisted, writes=_writes)
     destination.check()
     tracker = tracker_flags.make_tracker(values)
-    with destination.staged(tracker_flags.record(values, tracker)) as folder:
+    source: dict[str, str] = {}  # Known once the clip is rendered; `dmp export` needs it.
+    with destination.staged({"source": source, **tracker_flags.record(values, tracker)}) as folder:
         tracker_flags.announce(values)
         frames, truth = folder / "demo_clip/frames", folder / "demo_clip/masks"
         frames.mkdir(parents=True)
@@ -55,6 +57,7 @@ def _run(values: flags.FlagValues) -> None:
             Image.fromarray(rgb).save(frames / f"{number:05d}.jpg", quality=95)
             write_mask(truth / f"{number:05d}.png", mask)
         clip = davis.open_sequence("demo", frames, truth)
+        source |= source_of(clip.video) | {"path": str((out / "demo_clip/frames").resolve())}
         track_video(tracker, clip.video, clip.prompts(), folder)
         score = davis.overall(davis.score(clip, folder / "masks"))["J&F-Mean"]
     print(f"J&F {100 * score:.1f} against the true masks. Watch {out / 'overlay.mp4'}")

@@ -16,11 +16,15 @@ from dmp_jax.common.errors import InputError
 if TYPE_CHECKING:
     from dmp_jax.evaluation.benchmark import Benchmark
 
-_SPLITS = {"davis": "val", "youtube-vos": "valid", "jhmdb": "test"}
+_SPLITS = {"davis": "val", "youtube-vos": "valid", "jhmdb": "test", "folders": "all"}
 
 
 def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("root", None, "The folder of the unpacked dataset.", flag_values=values)
+    meaning = "For `folders`, in place of --root: a folder with a folder of frames for each video."
+    flags.DEFINE_string("frames", None, meaning, flag_values=values)
+    meaning = "For `folders`: the same for the true masks, each named as its frame."
+    flags.DEFINE_string("masks", None, meaning, flag_values=values)
     meaning = "The split to score, if not DAVIS's val, YouTube-VOS's valid or JHMDB's test."
     flags.DEFINE_string("split", None, meaning, flag_values=values)
     meaning = "The edition of DAVIS, if --root has both."
@@ -33,13 +37,15 @@ def _define(values: flags.FlagValues) -> None:
     tracker_flags.define(values)
 
 
-def _open(name: str, root: Path, split: str, year: str | None, prompt: str) -> "Benchmark":
-    from dmp_jax.evaluation import davis, jhmdb, youtube_vos
+def _open(name: str, root: Path, split: str, values: flags.FlagValues) -> "Benchmark":
+    from dmp_jax.evaluation import davis, folders, jhmdb, youtube_vos
 
     if name == "davis":
-        return davis.Davis(root, split, int(year) if year else None, prompt)
-    if prompt != "mask":
+        return davis.Davis(root, split, values.year and int(values.year), values.prompt)
+    if values.prompt != "mask":
         raise InputError("--prompt is for davis only")
+    if name == "folders":
+        return folders.Folders(Path(values.frames), root, split)
     return jhmdb.Jhmdb(root, split) if name == "jhmdb" else youtube_vos.YoutubeVos(root, split)
 
 
@@ -51,11 +57,16 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
     if (name := name.replace("_", "-")) not in _SPLITS:
         raise InputError(f"unknown benchmark {name!r}: choose from {', '.join(_SPLITS)}")
-    require(values, "root", "out")
-    if values.predictions and (values["preset"].present or options.read_settings(values, Config)):
+    places = ("frames", "masks") if name == "folders" else ("root",)
+    require(values, *places, "out")
+    for flag in (x for x in ("root", "frames", "masks") if values[x].value and x not in places):
+        raise InputError(f"--{flag} does not apply to {name}")
+    chosen = values["preset"].present or values.encoder or options.read_settings(values, Config)
+    if values.predictions and chosen:
         raise InputError("--predictions scores stored results, so it takes no preset or settings")
-    root, out, split = Path(values.root), Path(values.out), values.split or _SPLITS[name]
-    benchmark = _open(name, root, split, values.year, values.prompt)
+    root, out = Path(values.root or values.masks), Path(values.out)
+    split = values.split or _SPLITS[name]
+    benchmark = _open(name, root, split, values)
     stored = Path(values.predictions or root)
     # One folder holds one evaluation, so the files of any other split or benchmark go too.
     names = {*table_names(split), SUBMISSION, CONFIG}
@@ -80,6 +91,7 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
+    config |= {"frames": str(Path(values.frames).resolve())} if values.frames else {}
     values["segmenter"].value = (
         values.segmenter or "features"
     )  # Scores are label-free unless asked.
@@ -99,10 +111,13 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
 
 COMMAND = Command(
-    "Score a preset, or stored predictions, on davis, youtube-vos or jhmdb.",
+    "Score a preset, or stored predictions, on davis, youtube-vos, jhmdb or folders.",
     "evaluate BENCHMARK --root DIR [--split NAME] [--preset NAME | --predictions DIR] --out DIR",
     _define,
     _run,
     ("BENCHMARK",),
-    examples=("evaluate davis --root DAVIS --preset fast --out scores",),
+    examples=(
+        "evaluate davis --root DAVIS --preset fast --out scores",
+        "evaluate folders --frames train/JPEGImages --masks train/Annotations --out scores",
+    ),
 )

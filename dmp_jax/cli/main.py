@@ -4,13 +4,14 @@ import sys
 from collections.abc import Sequence
 
 from dmp_jax import __version__
-from dmp_jax.cli import ablate, build, demo, evaluate, export, studio, track, train
+from dmp_jax.cli import ablate, batch, build, demo, evaluate, export, studio, track, train
 from dmp_jax.common.commands.dispatch import dispatch
 
 COMMANDS = {
     "demo": demo.COMMAND,
     "studio": studio.COMMAND,
     "track": track.COMMAND,
+    "batch": batch.COMMAND,
     "export": export.COMMAND,
     "evaluate": evaluate.COMMAND,
     "ablate": ablate.COMMAND,

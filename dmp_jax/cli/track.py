@@ -12,14 +12,15 @@ from dmp_jax.common.commands.dispatch import Command, require
 from dmp_jax.common.errors import InputError
 
 if TYPE_CHECKING:
-    from dmp_jax.media.video import Video
+    from dmp_jax.jobs.job import Job
     from dmp_jax.tracking.tracker import Tracker
 
 
 def _define(values: flags.FlagValues) -> None:
     meaning = (
         "An image in which each object is painted in a colour of its own. Or a folder of such "
-        "images, each with its frame's number in its name: later ones correct or add objects."
+        "images, each with its frame's number in its name: later ones correct or add objects. "
+        "Or LabelMe or COCO .json files, whose labels become the names."
     )
     flags.DEFINE_string("mask", None, meaning, flag_values=values)
     meaning = "x0,y0,x1,y1: the top left and bottom right pixel of an object. Repeat it for more."
@@ -30,9 +31,12 @@ def _define(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_multi_string("click", [], meaning, flag_values=values)
     meaning = (
-        "A CSV file of points to follow, with the columns x and y, and optionally frame and id."
+        "A CSV file of points to follow, with the columns x and y, and optionally frame and id. "
+        "Or a table from DeepLabCut."
     )
     flags.DEFINE_string("points", None, meaning, flag_values=values)
+    meaning = "A name for each object, in the order of their ids. Or some, as 2=dog,5=ball."
+    flags.DEFINE_list("names", [], meaning, flag_values=values)
     meaning = "The frame that you marked, if not the first. Tracking goes both ways from there."
     flags.DEFINE_integer("frame", None, meaning, 0, flag_values=values)
     options.define_output(values)
@@ -53,8 +57,11 @@ def _define(values: flags.FlagValues) -> None:
     tracker_flags.define(values)
 
 
-def _restored(values: flags.FlagValues, video: "Video") -> "Tracker":
+def _restored(values: flags.FlagValues, source: str) -> "Tracker":
     """The tracker of `--resume`, if it stopped in this video."""
+    from dmp_jax.media.video import open_video
+
+    video = open_video(source)
     tracker = tracker_flags.make_tracker(values)
     tracker.restore(values.resume)
     last = tracker.frame - 1
@@ -72,39 +79,44 @@ def _span(values: flags.FlagValues, tracker: "Tracker | None") -> range:
     return range(start, values.end or sys.maxsize)
 
 
-def _run(values: flags.FlagValues, source: str | None = None) -> None:
+def read_job(values: flags.FlagValues, source: str, tracker: "Tracker | None" = None) -> "Job":
+    """Reads and checks all that the flags name. `tracker` is one that is resumed."""
     from fractions import Fraction
 
     from dmp_jax.export import writer
-    from dmp_jax.jobs.folder import WHOLE, ResultFolder, runs_on
-    from dmp_jax.media import mp4
+    from dmp_jax.jobs.folder import WHOLE, runs_on
+    from dmp_jax.jobs.job import Job
+    from dmp_jax.media import movie
     from dmp_jax.media.video import open_video
     from dmp_jax.prompts.legend import Legend
     from dmp_jax.prompts.timeline import read_prompts
 
-    require(values, "out")
-    if values.project:
-        return replay.run(values, source)
-    if not source:
-        raise InputError(f"VIDEO is missing; usage: dmp {COMMAND.usage}")
     marked = values.mask or values.box or values.click or values.resume
     if not marked and (values.cutouts or not values.points):
         other = " for --cutouts" if values.points else ", or --points"
         raise InputError(f"--click, --mask or --box is required{other}")
     out = Path(values.out)
     video = open_video(source, Fraction(values.fps).limit_denominator(1001))
-    mp4.check_size(next(video.frames()).rgb.shape)
-    tracker = _restored(values, video) if values.resume else None
+    movie.check_size(next(video.frames()).rgb.shape)
     span = _span(values, tracker)
 
-    # A run that goes on from another, or redoes a part of it, keeps the meaning of its colours.
+    # A run that goes on from another, or redoes a part of it, keeps its colours and its names.
     before = Path(values.resume).parent if values.resume else out
     earlier = [] if span == WHOLE else runs_on(video, before)
-    legend = Legend(earlier[-1]["colours"] if earlier else ())
+    legend = Legend(earlier[-1] if earlier else None)
     frame = values.start if values.frame is None else values.frame
     known = tracker.ids if tracker else ()
     prompts = read_prompts(
-        video, span, frame, values.mask, values.points, values.box, legend, known, values.click
+        video,
+        span,
+        frame,
+        values.mask,
+        values.points,
+        values.box,
+        legend,
+        known,
+        values.click,
+        values.names,
     )
     if not (prompts.frames or tracker):
         raise InputError("no prompt lies between --start and --end")
@@ -113,28 +125,28 @@ def _run(values: flags.FlagValues, source: str | None = None) -> None:
     points = bool(prompts.points or (tracker and tracker.point_ids))
     wanted = writer.names_for(objects, points, values.cutouts) + [writer.STATE] * values.save_state
     files = {x: Path(path) for x in ("mask", "points", "resume") if (path := values[x].value)}
-    folder = ResultFolder(out, video, span, wanted, values.overwrite, [video.path, *files.values()])
+    given: dict[str, object] = {name: str(path.resolve()) for name, path in files.items()}
+    given |= {"boxes": values.box, "clicks": values.click, "frame": frame}
+    noted = {**legend.noted(), "prompts": given | {"read": prompts.describe()}}
+    return Job(video, span, prompts, out, wanted, [video.path, *files.values()], noted)
 
-    from dmp_jax.jobs.pipeline import track_video
 
+def _run(values: flags.FlagValues, source: str | None = None) -> None:
+    require(values, "out")
+    if values.project:
+        return replay.run(values, source)
+    if not source:
+        raise InputError(f"VIDEO is missing; usage: dmp {COMMAND.usage}")
+    tracker = _restored(values, source) if values.resume else None
+    job = read_job(values, source, tracker)
+    folder = job.folder(values.overwrite)
     tracker = tracker or tracker_flags.make_tracker(values)
-    if prompts.boxes or prompts.clicks:
-        tracker.segmenter(bool(prompts.clicks))  # Any download fails before the folder is touched.
-    given = {name: str(path.resolve()) for name, path in files.items()}
-    run = tracker_flags.record(values, tracker)
-    run["colours"] = list(legend.colours.items())
-    run["prompts"] = given | {"boxes": values.box, "clicks": values.click, "frame": frame}
-    run["prompts"]["read"] = prompts.describe()
-    with folder.staged(run) as stage:
-        for line in run["prompts"]["read"]:
-            print(line, file=sys.stderr)
-        tracker_flags.announce(values)
-        count, doubts = track_video(
-            tracker, video, prompts, stage, span.start, values.end, values.cutouts
-        )
-        if values.save_state:
-            tracker.save(stage / writer.STATE)
-    print(f"Tracked {count} frames into {out}", *doubts.lines(), sep="\n")
+    job.prepare(tracker)
+    for line in job.noted["prompts"]["read"]:
+        print(line, file=sys.stderr)
+    tracker_flags.announce(values)
+    count, doubts = job.track(folder, tracker, tracker_flags.record(values, tracker))
+    print(f"Tracked {count} frames into {job.out}", *doubts, sep="\n")
 
 
 COMMAND = Command(

@@ -17,6 +17,11 @@ def define(values: flags.FlagValues, preset: str = "accurate") -> None:
     """`--preset`, and a flag to change each of its settings."""
     meaning = "Which tracker to use. `fast` needs no download, and `paper` is the published method."
     flags.DEFINE_enum("preset", preset, list(PRESETS), meaning, flag_values=values)
+    meaning = (
+        "Your own backbone in place of ours, as FILE.py:FUNCTION or MODULE:FUNCTION. The function "
+        "takes an RGB picture (H, W, 3) and returns features (h, w, C)."
+    )
+    flags.DEFINE_string("encoder", None, meaning, flag_values=values)
     heading = "Settings that change the preset. Most videos need none:"
     define_settings(values, Config, defaults=False, heading=heading)
 
@@ -25,7 +30,7 @@ def make_tracker(values: flags.FlagValues) -> "Tracker":
     """The tracker that the flags describe."""
     from dmp_jax.tracking.tracker import Tracker
 
-    return Tracker(values.preset, **read_settings(values, Config))
+    return Tracker(values.preset, values.encoder, **read_settings(values, Config))
 
 
 def announce(values: flags.FlagValues) -> None:
@@ -41,6 +46,7 @@ def record(values: flags.FlagValues, tracker: "Tracker") -> dict[str, Any]:
 
     return {
         "preset": values.preset,
+        "encoder": values.encoder,
         "settings": dataclasses.asdict(tracker.config),
         "weights_sha256": tracker.model.digest(),
         "device": device_name(),

@@ -1,7 +1,6 @@
 """A linear map on each network's features, trained through the readout on made-up clips.
 
-A map fits only the network that it was trained on, and those fine-tuned from that one. Any other
-network's features pass unchanged.
+A map fits only the network that it was trained on. Any other network's features pass unchanged.
 """
 
 import jax.numpy as jnp
@@ -58,8 +57,8 @@ def load(source: str, encoder: Encoder) -> Adapter:
     header, maps = weightfile.read(path, _KIND)
     if header is None:
         raise InputError(f"{path} does not hold the weights of an adapter")
-    ours = {*_fingerprints(encoder).items(), ("cells", encoder.architecture.ancestor)}
-    fitting = {name: maps[name] for name, _ in ours & header["networks"].items()}
+    ours = _fingerprints(encoder)
+    fitting = {name: maps[name] for name in ours if header["networks"].get(name) == ours[name]}
     if not fitting and source != "shipped":
         raise InputError(f"the adapter {source} was trained on other networks")
     return fitting

@@ -18,12 +18,10 @@ class Architecture:
     Attributes:
         colour: The network's input, "lab" or ImageNet-standardised "rgb".
         heads: The width of each linear head. With none, the trunk's output is the feature.
-        ancestor: The digest of the weights that these were fine-tuned from, if they were.
     """
 
     colour: str
     heads: tuple[int, ...]
-    ancestor: str = ""
 
 
 def standardise(rgb: UInt8[Array, "... 3"]) -> Float[Array, "... 3"]:

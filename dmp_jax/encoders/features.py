@@ -15,6 +15,7 @@ from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.upsample import bilinear
 from dmp_jax.core.windowed.readout import STRIDE, Features
 from dmp_jax.encoders import published, weights
+from dmp_jax.encoders.backbone import Backbone
 from dmp_jax.encoders.dinov2 import DinoShape, DinoV2
 from dmp_jax.encoders.embedder import Architecture, Embedder, standardise
 from dmp_jax.encoders.resnet import WIDTHS
@@ -43,14 +44,17 @@ class Dino:
 
 @struct.dataclass
 class Encoder:
-    """The loaded networks."""
+    """The loaded networks. A user's `backbone` takes the ResNet's place."""
 
     architecture: Architecture = struct.field(pytree_node=False)
     resnet: Variables
     dino: Dino | None
+    backbone: Backbone | None = None
 
     def channels(self, config: EncoderConfig) -> int:
         """The width of the features that `encode` gives."""
+        if self.backbone:
+            return len(self.backbone.signature)
         resnet = (sum(self.architecture.heads) or WIDTHS[-1]) if config.dino_share < 1 else 0
         return resnet + (self.dino.shape.width if self.dino else 0)
 
@@ -64,6 +68,8 @@ def load_encoder(config: EncoderConfig) -> Encoder:
 
 def _cells(encoder: Encoder, rgb: Array, stride: int, dtype: str) -> Float[Array, "h w C"]:
     """The ResNet's heads side by side, at length 1."""
+    if encoder.backbone:
+        return encoder.backbone.cells(rgb, stride)
     heads: Any = Embedder(encoder.architecture, stride, dtype).apply(encoder.resnet, rgb[None])
     return jnp.concatenate(heads, -1)[0] / math.sqrt(len(heads))
 

@@ -39,9 +39,7 @@ def load(source: str) -> tuple[Architecture, Variables]:
         architecture = Architecture("rgb", ())
         variables = {k: {"trunk": v} for k, v in published.resnet_variables(variables).items()}
     else:
-        architecture = Architecture(
-            header["colour"], tuple(header["heads"]), header.get("ancestor", "")
-        )
+        architecture = Architecture(header["colour"], tuple(header["heads"]))
     embedder, frame = Embedder(architecture), jnp.zeros((1, 8, 8, 3), jnp.uint8)
     weightfile.check(path, variables, lambda key: embedder.init(key, frame), "a ResNet-18")
     return architecture, variables

@@ -1,10 +1,7 @@
 """What every benchmark supplies, and how its sequences are shared among the devices."""
 
-import queue
-import threading
 import zipfile
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -66,38 +63,14 @@ def write_submission(out: Path, predictions: Path, names: Iterable[str], prefix:
 
 def track_all(jobs: list[Job], tracker: "Tracker", predictions: Path) -> None:
     """Tracks each job that has no folder in `predictions` yet, one at a time on each device."""
-    import jax
-
     from dmp_jax.jobs.pipeline import follow
+    from dmp_jax.jobs.pool import on_every_device
+
+    def run(job: Job, ours: "Tracker", check: Callable[[], None]) -> None:
+        with atomic.replacing(predictions / job.name) as folder:
+            folder.mkdir()
+            job.save(folder, follow(ours, job.video, job.prompts(), progress=check))
 
     waiting = [job for job in jobs if not (predictions / job.name).exists()]
-    devices = jax.local_devices()[: max(1, len(waiting))]
-    idle: queue.SimpleQueue = queue.SimpleQueue()
-    for device in devices:
-        idle.put((device, tracker.copy(device)))
-    failed = threading.Event()
-
-    def check() -> None:
-        if failed.is_set():
-            raise InterruptedError
-
-    def run(job: Job) -> None:
-        device, ours = idle.get()
-        try:
-            check()
-            ours.reset()
-            with atomic.replacing(predictions / job.name) as folder, jax.default_device(device):
-                folder.mkdir()
-                job.save(folder, follow(ours, job.video, job.prompts(), progress=check))
-        finally:
-            idle.put((device, ours))
-
-    with ThreadPoolExecutor(len(devices)) as pool:
-        try:
-            done = as_completed([pool.submit(run, job) for job in waiting])
-            before = len(jobs) - len(waiting)
-            for future in tqdm.tqdm(done, total=len(jobs), initial=before, unit="sequence"):
-                future.result()
-        except BaseException:
-            failed.set()
-            raise
+    with on_every_device(tracker, waiting, run) as done:
+        list(tqdm.tqdm(done, total=len(jobs), initial=len(jobs) - len(waiting), unit="sequence"))

@@ -14,6 +14,11 @@ from dmp_jax.export.tracks import Tracks
 from dmp_jax.prompts.deeplabcut import SEPARATOR
 
 _COORDS = ("x", "y", "likelihood")
+_MISSING = (
+    "",
+    "",
+    "0",
+)  # pandas would take a first row that is all blank for a part of the header.
 
 
 def _columns(names: list[str]) -> dict[str, list[str]]:
@@ -32,7 +37,7 @@ def write(path: Path, tracks: Tracks, options: Options) -> None:
         waiting, due = csv.writer(spool), 0
         for frame, result in tracks.tracked():
             order = [slots.setdefault(str(name), len(slots)) for name in result.point_ids]
-            values = np.full((len(slots), 3), np.nan)
+            values = np.tile([np.nan, np.nan, 0], (len(slots), 1))
             values[order] = np.c_[result.points, result.point_confidence * result.visible]
             waiting.writerows([()] * (frame.number - due))
             waiting.writerow("" if np.isnan(x) else f"{x:.4f}" for x in values.ravel())
@@ -46,7 +51,7 @@ def write(path: Path, tracks: Tracks, options: Options) -> None:
                 yield [level, *(as_text(name) for name in names for _ in _COORDS)]
             yield ["coords", *_COORDS * len(columns)]
             for number, row in enumerate(csv.reader(spool)):
-                yield [number, *(row[k] if k < len(row) else "" for k in places)]
+                yield [number, *(row[k] if k < len(row) else _MISSING[k % 3] for k in places)]
 
         spool.seek(0)
         write_table(path, rows())

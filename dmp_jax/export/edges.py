@@ -104,6 +104,7 @@ def soft(rgb: Rgb, inside: Bool[np.ndarray, "H W"], before: tuple[Rgb, Alpha] | 
         earlier, alike = _carried(rgb, band, before[0][area], before[1][area])
         values += _MEMORY * alike * np.sqrt(nearness) * (earlier - values)
     hard[band] = (255 * values).round()
+    hard[band] = cv2.GaussianBlur(hard, (0, 0), reach / 6)[band]
     return alpha
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dmp_jax.common.threads import write_behind
 from dmp_jax.media.frames import Frame
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 from dmp_jax.media.png import write_png
 from dmp_jax.media.video import Video
 

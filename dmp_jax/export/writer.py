@@ -75,7 +75,7 @@ def result_files(
 
     It also takes the rows that the tables had for that frame, whose `FIRST_COLUMNS` then stay.
     """
-    from dmp_jax.media.mp4 import VideoWriter
+    from dmp_jax.media.movie import VideoWriter
 
     names = names or {}
     origin = (next(video.frames()) if first.number else first).time

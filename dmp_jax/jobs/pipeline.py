@@ -1,8 +1,8 @@
-"""Findings a video from files to files."""
+"""Tracks a video from files to files."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,11 @@ def follow(
 
 
 def write_results(
-    tracked: Tracked, video: Video, folder: Path, wanted: Collection[str]
+    tracked: Tracked,
+    video: Video,
+    folder: Path,
+    wanted: Collection[str],
+    names: Mapping[int, str] | None = None,
 ) -> tuple[int, Doubts]:
     """Writes the `wanted` result files into `folder`.
 
@@ -96,7 +100,7 @@ def write_results(
     """
     first, count, doubts = next(tracked), 0, Doubts()
     with (
-        writer.result_files(folder, video, first[0], wanted) as write,
+        writer.result_files(folder, video, first[0], wanted, names) as write,
         write_behind(write) as submit,
     ):
         for frame, result in itertools.chain([first], tracked):
@@ -114,11 +118,12 @@ def track_video(
     start: int = 0,
     end: int | None = None,
     cutouts: bool = False,
+    progress: Callable[[], object] | None = None,
 ) -> tuple[int, Doubts]:
-    """Tracks frames `start` to `end`, and does what `write_results` does."""
+    """Tracks frames `start` to `end` into `write_results`. Without `progress`, it shows a bar."""
     objects = bool(prompts.has_objects or tracker.ids)
     wanted = writer.names_for(objects, bool(prompts.points or tracker.point_ids), cutouts)
     total = len(range(video.count)[start:end]) if video.count else None
-    with tqdm.tqdm(total=total, unit="frame") as bar:
-        tracked = follow(tracker, video, prompts, start, end, bar.update)
-        return write_results(tracked, video, folder, wanted)
+    with tqdm.tqdm(total=total, unit="frame", disable=bool(progress)) as bar:
+        tracked = follow(tracker, video, prompts, start, end, progress or bar.update)
+        return write_results(tracked, video, folder, wanted, prompts.names)

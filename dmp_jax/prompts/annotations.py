@@ -8,7 +8,7 @@ import json
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -44,9 +44,14 @@ class Shape(NamedTuple):
 class Annotated(NamedTuple):
     """One image of a file."""
 
+    path: Path
     image: PurePosixPath
     size: Size
     shapes: list[Shape]
+
+    def __str__(self) -> str:
+        """What a message calls it."""
+        return f"{self.image} in {self.path}"
 
 
 @contextlib.contextmanager
@@ -62,6 +67,10 @@ def as_annotations(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is not readable as LabelMe or COCO: {first_line(error)}"
         ) from error
+
+
+def _label(name: object) -> str:
+    return " ".join(str(name).encode(errors="replace").decode().split())
 
 
 def _image(name: str) -> PurePosixPath:
@@ -87,7 +96,7 @@ def _drawn(shape: dict[str, Any], kind: str, size: Size) -> Pixels:
 def _labelme(path: Path, content: dict[str, Any]) -> list[Annotated]:
     size, shapes = (int(content["imageHeight"]), int(content["imageWidth"])), []
     for shape in content["shapes"]:
-        label, kind = str(shape["label"]), shape.get("shape_type") or "polygon"
+        label, kind = _label(shape["label"]), shape.get("shape_type") or "polygon"
         group = None if shape.get("group_id") is None else str(shape["group_id"])
         if kind == "rectangle" and label not in HOLES:
             box = (*np.min(shape["points"], 0).tolist(), *np.max(shape["points"], 0).tolist())
@@ -97,7 +106,7 @@ def _labelme(path: Path, content: dict[str, Any]) -> list[Annotated]:
         else:
             message = f"{path}: the {kind} {label!r} has no area, and is not used"
             warnings.warn(message, InputWarning, stacklevel=2)
-    return [Annotated(_image(content.get("imagePath") or path.name), size, shapes)]
+    return [Annotated(path, _image(content.get("imagePath") or path.name), size, shapes)]
 
 
 def _decoded(segmentation: Any, size: Size) -> Pixels:
@@ -117,9 +126,9 @@ def _decoded(segmentation: Any, size: Size) -> Pixels:
         return np.ascontiguousarray(pycocotools.mask.decode(runs)) > 0
 
 
-def _coco(content: dict[str, Any]) -> list[Annotated]:
+def _coco(path: Path, content: dict[str, Any]) -> list[Annotated]:
     sizes = {x["id"]: (int(x["height"]), int(x["width"])) for x in content["images"]}
-    labels = {x["id"]: str(x["name"]) for x in content["categories"]}
+    labels = {x["id"]: _label(x["name"]) for x in content["categories"]}
     shapes = collections.defaultdict(list)
     for x in content["annotations"]:
         track = (x.get("attributes") or {}).get("track_id", x.get("track_id"))
@@ -130,8 +139,14 @@ def _coco(content: dict[str, Any]) -> list[Annotated]:
             left, top, width, height = x["bbox"]
             shape = Shape(*named, None, (left, top, left + width - 1, top + height - 1))
         shapes[x["image_id"]].append(shape)
-    images = content["images"]
-    return [Annotated(_image(x["file_name"]), sizes[x["id"]], shapes[x["id"]]) for x in images]
+    names = {x["id"]: _image(x["file_name"]) for x in content["images"]}
+    return [Annotated(path, names[k], sizes[k], found) for k, found in shapes.items()]
+
+
+@lru_cache(1)  # Every row of a batch may name the same large file.
+def _parsed(path: Path, data: bytes) -> list[Annotated]:
+    content = json.loads(data)
+    return _labelme(path, content) if "shapes" in content else _coco(path, content)
 
 
 def read_annotations(path: Path) -> list[Annotated]:
@@ -139,6 +154,4 @@ def read_annotations(path: Path) -> list[Annotated]:
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     with as_annotations(path):
-        content = json.loads(path.read_bytes())
-        images = _labelme(path, content) if "shapes" in content else _coco(content)
-    return [image for image in images if image.shapes]
+        return [image for image in _parsed(path, path.read_bytes()) if image.shapes]

@@ -1,9 +1,12 @@
-"""Keeps each colour for one object, through all the masks of a job."""
+"""Keeps each colour and each name for one object, through all the prompts of a job."""
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from dmp_jax.common.config import check_limits
 from dmp_jax.common.errors import InputError
 from dmp_jax.prompts.paint import SAME_COLOUR, WHITE, Colour
 
@@ -13,16 +16,61 @@ def _gap(a: Colour, b: Colour) -> int:
 
 
 class Legend:
-    """Takes a job's masks in the order of their frames.
+    """Takes a job's masks in the order of their frames. It may go on from an earlier `noted`.
 
     Attributes:
         colours: Each colour seen so far, with its id.
+        groups: Each label and group of an annotation file, with its id.
+        names: The objects' names, by id.
         objects: The ids that this run tracks so far, from masks, boxes or a saved state.
     """
 
-    def __init__(self, colours: Iterable[tuple[Colour, int]] = ()) -> None:
-        self.colours = {tuple(colour): number for colour, number in colours}
+    def __init__(self, noted: Mapping[str, Any] | None = None) -> None:
+        colours, groups, names = ((noted or {}).get(x, ()) for x in ("colours", "groups", "names"))
+        self.colours: dict[Colour, int] = {tuple(colour): number for colour, number in colours}
+        self.groups: dict[tuple, int] = {tuple(group): number for group, number in groups}
+        self.names: dict[int, str] = dict(names)
         self.objects: set[int] = set()
+
+    def noted(self) -> dict[str, list]:
+        """What a manifest keeps for a later run."""
+        return {x: list(getattr(self, x).items()) for x in ("colours", "groups", "names")}
+
+    def identify(self, shapes: Sequence[tuple[str, str | None]]) -> list[int]:
+        """The id for each label and group of one frame.
+
+        A shape without a group is the known object of its name, or else a new one.
+        """
+        grouped = {self.groups.get(shape) for shape in shapes}
+        earlier = {k: name for k, name in self.names.items() if k not in grouped}
+        ids = []
+        for label, group in shapes:
+            namesakes = [k for k, name in earlier.items() if name == label and group is None]
+            if namesakes and len(namesakes) * shapes.count((label, None)) > 1:
+                raise InputError(
+                    f"it does not say which {label!r} is which: "
+                    "give each a group_id or track_id that stays the same in all frames"
+                )
+            taken = {*self.objects, *self.colours.values(), *self.names}
+            new = next(k for k in range(1, len(taken) + 2) if k not in taken)
+            number = self.groups.setdefault((label, group), new) if group else [*namesakes, new][0]
+            ids.append(number)
+            self.names.setdefault(number, label)
+            self.objects.add(number)
+        check_limits((0, 0), len(self.objects))
+        return ids
+
+    def name(self, names: Sequence[str]) -> None:
+        """Takes a name for each object in the order of their ids, or some as "ID=NAME"."""
+        pairs = [re.fullmatch(r"([0-9]+)=(.*)", name) for name in names]
+        ids = [int(pair[1]) for pair in pairs if pair] if all(pairs) else sorted(self.objects)
+        if len(ids) != len(names) or not self.objects.issuperset(ids):
+            listed = ", ".join(map(str, sorted(self.objects))) or "none"
+            raise InputError(
+                f"the names {','.join(names)} do not fit the objects, which are {listed}"
+            )
+        for number, name, pair in zip(ids, names, pairs, strict=True):
+            self.names[number] = " ".join((pair[2] if pair else name).split())
 
     def assign(
         self, colours: Mapping[int, Colour], stored: bool, reserved: Collection[int]

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
@@ -40,6 +41,13 @@ def checked_mask(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "
     mask = mask.astype(np.uint8)
     check_limits(size, len(np.flatnonzero(np.bincount(mask.ravel())[1:])))
     return mask
+
+
+def fitted(mask: np.ndarray, size: tuple[int, ...]) -> UInt8[np.ndarray, "H W"]:
+    """The same for a file's mask. Tools round a 16:9 width to 853 or 854, so it may be 1 off."""
+    if abs(np.subtract(mask.shape, size)).max() == 1:
+        mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST)
+    return checked_mask(mask, size)
 
 
 def read_mask(path: str | Path) -> UInt8[np.ndarray, "H W"]:

@@ -9,13 +9,16 @@ from jaxtyping import Array, Float, UInt8
 
 from dmp_jax.common import devices, weightfile
 from dmp_jax.common.config import Config, EncoderConfig, make_config
+from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.encoders import adapter, decoder
 from dmp_jax.encoders.adapter import Adapter
+from dmp_jax.encoders.backbone import Backbone, Function, load_backbone
 from dmp_jax.encoders.features import Encoder, encode, load_encoder
 
 _TRACED = ["beta", "gamma"]
+_WITHOUT_OURS: dict[str, Any] = {"dino_share": 0.0, "adapter": "none"}  # Beside a user's backbone.
 
 
 @partial(
@@ -50,13 +53,18 @@ def _encoder_source(config: Config) -> tuple:
     return config.weights, config.dino_share > 0 and (config.dino, config.dino_depth)
 
 
-def build_model(config: Config, like: Model | None = None) -> Model:
+def build_model(
+    config: Config, like: Model | None = None, backbone: Backbone | None = None
+) -> Model:
     """The model that `config` describes. It shares what weights it can with `like`."""
     check(config)
+    if backbone := backbone or (like and like.encoder.backbone):
+        config = dataclasses.replace(config, **_WITHOUT_OURS)
     resolved = dataclasses.replace(config, dtype=devices.product_dtype(config.dtype))
     config = TracedConfig(**dataclasses.asdict(resolved))
     same = like is not None and _encoder_source(like.config) == _encoder_source(config)
     encoder = like.encoder if like and same else load_encoder(config)
+    encoder = dataclasses.replace(encoder, backbone=backbone) if backbone else encoder
     if not config.windowed:
         return Model(config, encoder, {}, None)
     if (
@@ -69,9 +77,16 @@ def build_model(config: Config, like: Model | None = None) -> Model:
     return Model(config, encoder, *jax.device_put(learned))
 
 
-def load_model(preset: str = "accurate", **settings: Any) -> Model:
-    """A preset, with any of its settings changed, and its weights."""
-    return build_model(make_config(preset, **settings))
+def load_model(
+    preset: str = "accurate", encoder: Function | str | None = None, **settings: Any
+) -> Model:
+    """A preset, with any of its settings changed, and its weights. See `Tracker` for `encoder`."""
+    config = make_config(preset, **settings)
+    if encoder is None:
+        return build_model(config)
+    for name in (x for x in ("weights", "dino", "dino_depth", *_WITHOUT_OURS) if x in settings):
+        raise InputError(f"{name} does not apply beside an encoder of your own")
+    return build_model(config, backbone=load_backbone(encoder))
 
 
 _encode = jax.jit(encode, static_argnums=0)

@@ -37,6 +37,7 @@ class ReconstructionTask:
         self.config = config
         self.dtype = devices.product_dtype(config.dtype)
         heads = (config.width, config.distil_width) if config.distil else (config.width,)
+        self._first: Variables | None
         architecture, self._first = _start(init) if init else (Architecture("lab", heads), None)
         self.embedder = Embedder(architecture, config.stride, self.dtype, AXIS)
         self.matching = MatchingConfig(
@@ -96,15 +97,14 @@ class ReconstructionTask:
 
 
 def _start(source: str) -> tuple[Architecture, Variables]:
-    """The network to fine-tune, which remembers where it came from."""
+    """The network to fine-tune."""
     architecture, variables = weights.load("distilled" if source == "shipped" else source)
     if architecture.colour != "lab":
         raise InputError(
             f"{source} sees RGB, but training hides a channel of Lab: start from "
             f"{', '.join(weights.SHIPPED)} or weights that `dmp train` wrote"
         )
-    ancestor = architecture.ancestor or weightfile.digest(variables)
-    return dataclasses.replace(architecture, ancestor=ancestor), variables
+    return architecture, variables
 
 
 def _picture(

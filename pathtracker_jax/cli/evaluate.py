@@ -38,6 +38,7 @@ def _compare(values: flags.FlagValues, given: dict[str, Any]) -> None:
     from pathtracker_jax.models import network
 
     answers, source = predictions.read(Path(values.predictions)), values.videos
+    origin: tuple[Condition, int] | None
     if source and (Path(source) / trials.KEY).exists():
         condition, seed, numbers = trials.read(Path(source))
         origin, examples = (condition, seed), trials.examples(condition, seed, numbers)

@@ -12,7 +12,7 @@ from dmp_jax.common import manifest
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.tables import read_table, write_table
 from dmp_jax.media.frames import Frame
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 from pathtracker_jax.condition import Condition
 from pathtracker_jax.data.files import Example
 from pathtracker_jax.stimuli import generate

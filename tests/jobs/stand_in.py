@@ -33,6 +33,9 @@ class StandIn:
     def segment(self, rgb, clicks=(), box=None, mask=None):
         return filled(box, rgb.shape)
 
+    def copy(self, device):
+        return StandIn(self._on_step)
+
     def fork(self):
         return copy.copy(self)
 

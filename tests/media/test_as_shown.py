@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from dmp_jax.common.errors import InputError, InputWarning
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 from dmp_jax.media.video import open_video, read_frames
 from tests.support import write_video
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.threads import read_ahead, write_behind
-from dmp_jax.media.mp4 import VideoWriter
+from dmp_jax.media.movie import VideoWriter
 from dmp_jax.media.video import open_video, read_frames
 from tests.support import scene, write_frames, write_video
 
