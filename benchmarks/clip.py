@@ -24,15 +24,15 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def write_clip(path: Path, frames: int, height: int) -> np.ndarray:
-    """Gives the first mask. The scene plays forwards and backwards to fill `frames`."""
+def write_clip(path: Path, frames: int, height: int, period: int = 50) -> np.ndarray:
+    """Gives the first mask. The scene's first `period` frames play to and fro to fill `frames`."""
     clip = demo.render(50, height, seed=7)
-    scene = [next(clip) for _ in range(min(frames, 50))]
+    scene = [next(clip) for _ in range(min(frames, period))]
     rate = Fraction(24)
     writer = VideoWriter(path, Frame(0, "", rate * 0, scene[0][0]), rate, 1 / rate)
     with contextlib.closing(writer):
         for t in range(frames):
-            writer.write(scene[49 - abs(t % 98 - 49)][0], t / rate)
+            writer.write(scene[abs((t + period - 1) % (2 * period - 2) - period + 1)][0], t / rate)
     return scene[0][1]
 
 
