@@ -20,6 +20,7 @@ _OF_OTHER_PROMPTS = (
     "resume",
     "save_state",
     "fps",
+    "encoder",
 )
 
 

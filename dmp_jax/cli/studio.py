@@ -25,7 +25,7 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("browser", True, "Open the page in your browser.", flag_values=values)
     meaning = "Frames per second, if VIDEO is a folder of images or a TIFF stack."
     flags.DEFINE_float("fps", 24, meaning, 0.01, 1000, flag_values=values)
-    tracker_flags.define(values)
+    tracker_flags.define(values, encoder=False)
 
 
 def _run(values: flags.FlagValues, source: str | None = None) -> None:

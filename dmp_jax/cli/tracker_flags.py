@@ -13,24 +13,27 @@ if TYPE_CHECKING:
     from dmp_jax.tracking.tracker import Tracker
 
 
-def define(values: flags.FlagValues, preset: str = "accurate") -> None:
-    """`--preset`, and a flag to change each of its settings."""
+def define(values: flags.FlagValues, preset: str = "accurate", encoder: bool = True) -> None:
+    """`--preset`, a flag to change each of its settings, and maybe `--encoder`."""
     meaning = "Which tracker to use. `fast` needs no download, and `paper` is the published method."
     flags.DEFINE_enum("preset", preset, list(PRESETS), meaning, flag_values=values)
     meaning = (
         "Your own backbone in place of ours, as FILE.py:FUNCTION or MODULE:FUNCTION. The function "
         "takes an RGB picture (H, W, 3) and returns features (h, w, C)."
     )
-    flags.DEFINE_string("encoder", None, meaning, flag_values=values)
+    if encoder:
+        flags.DEFINE_string("encoder", None, meaning, flag_values=values)
     heading = "Settings that change the preset. Most videos need none:"
     define_settings(values, Config, defaults=False, heading=heading)
 
 
 def make_tracker(values: flags.FlagValues) -> "Tracker":
     """The tracker that the flags describe."""
+    from dmp_jax.encoders.backbone import find_function
     from dmp_jax.tracking.tracker import Tracker
 
-    return Tracker(values.preset, values.encoder, **read_settings(values, Config))
+    encoder = find_function(values.encoder) if values.encoder else None
+    return Tracker(values.preset, encoder, **read_settings(values, Config))
 
 
 def announce(values: flags.FlagValues) -> None:

@@ -70,7 +70,7 @@ def render(
 
 def write_video(path: Path) -> None:
     """Saves the clip, without its masks."""
-    from dmp_jax.media.mp4 import VideoWriter
+    from dmp_jax.media.movie import VideoWriter
 
     rate, frames = Fraction(24), [rgb for rgb, _ in render()]
     first = Frame(0, "", Fraction(0), frames[0])

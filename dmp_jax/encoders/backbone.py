@@ -63,8 +63,8 @@ def _resized(
     return grid
 
 
-def _find(source: str) -> Any:
-    """What "FILE.py:NAME" or "MODULE:NAME" names. This runs that code."""
+def find_function(source: str) -> Any:
+    """What "FILE.py:NAME" or "MODULE:NAME" names. This runs that code, so only flags reach it."""
     place, _, name = source.rpartition(":")
     if not (place and name.isidentifier()):
         raise InputError(
@@ -85,9 +85,8 @@ def _find(source: str) -> Any:
     return found[name]
 
 
-def load_backbone(source: Function | str) -> Backbone:
+def load_backbone(function: Function) -> Backbone:
     """Tries the function on two pictures, so that a mistake shows here and not in mid-video."""
-    function = _find(source) if isinstance(source, str) else source
     if not callable(function):
         raise InputError(f"an encoder must be a function, not {type(function).__name__}")
     outputs = [

@@ -77,9 +77,7 @@ def build_model(
     return Model(config, encoder, *jax.device_put(learned))
 
 
-def load_model(
-    preset: str = "accurate", encoder: Function | str | None = None, **settings: Any
-) -> Model:
+def load_model(preset: str = "accurate", encoder: Function | None = None, **settings: Any) -> Model:
     """A preset, with any of its settings changed, and its weights. See `Tracker` for `encoder`."""
     config = make_config(preset, **settings)
     if encoder is None:

@@ -17,7 +17,6 @@ from dmp_jax.common import devices, weightfile
 from dmp_jax.common.config import PAPER_SETTINGS, Config, check_limits
 from dmp_jax.common.errors import InputError, size_of
 from dmp_jax.common.settings import differences
-from dmp_jax.encoders.backbone import Function
 from dmp_jax.media import scaling
 from dmp_jax.media.frames import checked_frame
 from dmp_jax.media.indexed import ids_in
@@ -45,16 +44,14 @@ class Tracker:
     Args:
         preset: "accurate", "fast" or "paper".
         encoder: Your own backbone, in place of our ResNet and DINOv2: a function from an RGB uint8
-            picture (H, W, 3) to features (h, w, C). Or where one is, as "FILE.py:NAME".
+            picture (H, W, 3) to features (h, w, C).
         **settings: Any field of `dmp_jax.Config`, such as `weights`.
 
     Attributes:
         frame: The number that the next frame gets.
     """
 
-    def __init__(
-        self, preset: str = "accurate", encoder: Function | str | None = None, **settings: Any
-    ) -> None:
+    def __init__(self, preset: str = "accurate", encoder: Any = None, **settings: Any) -> None:
         devices.use_compilation_cache()
         self._adopt(networks.load_model(preset, encoder, **settings))
 

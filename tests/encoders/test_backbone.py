@@ -42,12 +42,19 @@ def test_the_tracker_follows_objects_with_it_and_keeps_it(tmp_path):
         (lambda x: np.ones((384, 16, 16)), r"but gave \(384, 16, 16\)"),
         (lambda x: np.nan * colours(x), "not finite"),
         (lambda x: {"features": x}, "must return an array"),
-        ("backbone.py", "FILE.py:FUNCTION"),
-        ("gone.py:encode", "gone.py does not exist"),
-        ("math:encode", "math has no encode"),
-        ("math:pi", "must be a function"),
+        ("backbone.py:encode", "must be a function"),  # Settings from a file never run code.
     ],
 )
 def test_a_wrong_encoder_is_refused_at_once(encoder, cause):
     with pytest.raises(InputError, match=cause):
-        load_backbone(encoder)
+        Tracker("fast", **{"encoder": encoder})
+
+
+def test_the_flag_names_a_function_in_a_file_or_a_module(refused, tmp_path):
+    (tmp_path / "mine.py").write_text("def encode(rgb):\n    return rgb[..., 0]")
+    job = "demo", "--out", tmp_path / "out", "--encoder"
+    refused("but gave (224, 224)", *job, f"{tmp_path / 'mine.py'}:encode")
+    refused("FILE.py:FUNCTION", *job, "mine.py")
+    refused("gone.py does not exist", *job, "gone.py:encode")
+    refused("math has no encode", *job, "math:encode")
+    refused("weights does not apply", *job, "math:sin", "--weights=imagenet")
