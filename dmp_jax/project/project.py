@@ -1,5 +1,6 @@
 """The public `Project`: edits to a video's keyframes, each saved at once and each undoable."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from dmp_jax.prompts.points import checked_points
 from dmp_jax.tracking.tracker import Tracker
 
 _UNDOS = 200
-_MOST = {"object": MAX_OBJECTS, "point": 100}
+_MOST = {"object": MAX_OBJECTS, "point": 200}
 _COLOURS = ("#38bdf8", "#f472b6", "#4ade80", "#a78bfa", "#fb7185", "#2dd4bf", "#e879f9", "#a3e635")
 
 
@@ -79,6 +80,19 @@ class Project:
         if (changed := (before := self.document).model_copy(update=changes)) != before:
             self._folder.save(changed)
             self._before, self._after = [*self._before[-_UNDOS:], before], []
+
+    @contextlib.contextmanager
+    def one_edit(self) -> Iterator[None]:
+        """Makes the edits of a block one for `undo`. If it fails, none of them stays."""
+        document, before, after = self.document, self._before, self._after
+        try:
+            yield
+        except BaseException:
+            self._folder.save(document)
+            self._before, self._after = before, after
+            raise
+        if self.document is not document:
+            self._before = [*before[-_UNDOS:], document]
 
     def _change(self, target: Target, **changes: Any) -> None:
         """Changes an item, or adds the one that `new` named."""

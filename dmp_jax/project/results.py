@@ -163,4 +163,4 @@ class Results:
         """Writes the files of `dmp track`. Gives the number of frames, and which to check."""
         tracks = self.tracks()
         tracked = ((pair, progress())[0] for pair in read_ahead(tracks.tracked()))
-        return write_results(tracked, tracks.video, folder, self.files(cutouts))
+        return write_results(tracked, tracks.video, folder, self.files(cutouts), tracks.names)

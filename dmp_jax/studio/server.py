@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,16 +51,24 @@ def _routes(workspace: Workspace) -> FastAPI:
         formats = [x._asdict() for x in downloads.MENU.values()]
         return JSONResponse({"formats": formats, "doubtful": DOUBTFUL})
 
-    @app.put("/api/video")
-    async def upload(request: Request, name: str) -> None:
+    async def received(request: Request, name: str, use: Callable[[Path], Any]) -> Any:
         with workspace.arriving(name) as path:
             with path.open("wb") as file:
                 async for chunk in request.stream():
                     file.write(chunk)
             try:
-                await run_in_threadpool(workspace.open, path, take=True)
+                return await run_in_threadpool(use, path)
             except InputError as error:
-                raise InputError(str(error).replace(str(path), path.name)) from None
+                raise InputError(str(error).replace(str(path), name)) from None
+
+    @app.put("/api/video")
+    async def video(request: Request, name: str) -> None:
+        await received(request, name, partial(workspace.open, take=True))
+
+    @app.put("/api/marks")
+    async def marks(request: Request, name: str, frame: int) -> Response:
+        target = await received(request, name, partial(workspace.session.add_marks, frame=frame))
+        return JSONResponse(target._asdict())
 
     @app.post("/api/demo")
     def demo() -> None:

@@ -14,7 +14,7 @@ from jaxtyping import UInt8
 from dmp_jax.common.errors import InputError, first_line
 from dmp_jax.jobs.findings import Target
 from dmp_jax.project.project import Project
-from dmp_jax.studio import downloads
+from dmp_jax.studio import downloads, imports
 from dmp_jax.studio.edits import Described, Desk, Edit
 from dmp_jax.studio.models import Models, Progress
 from dmp_jax.studio.pictures import PREVIEW, Pictures, RightOfWay
@@ -100,8 +100,16 @@ class Session:
         """Makes an edit, and gives the item that it marked. All but a description stop the job."""
         if not isinstance(edit, Described):
             self._stop.set()
+        return self._in_turn(edit.apply)
+
+    def add_marks(self, path: Path, frame: int) -> Target | None:
+        """Imports a file of marks, and gives the last item that it added."""
+        self._stop.set()
+        return self._in_turn(lambda desk: imports.add_marks(desk, path, frame))
+
+    def _in_turn(self, change: Callable[[Desk], Target | None]) -> Target | None:
         with self._way.taken(), self._turn:
-            target = edit.apply(Desk(self.project, self._drawing))
+            target = change(Desk(self.project, self._drawing))
             self.revision += 1
             return target
 

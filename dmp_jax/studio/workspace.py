@@ -107,9 +107,10 @@ class Workspace:
 
     @contextlib.contextmanager
     def arriving(self, name: str) -> Iterator[Path]:
-        """Gives a place for a video that the user's browser knows as `name`."""
+        """Gives a place for a file that the user's browser knows as `name`."""
         stem, suffix = (re.sub(r"[^\w -]", "_", x)[:80] for x in name.rpartition(".")[::2])
-        with atomic.scratch(self.folder.parent if self.folder else self.home) as scratch:
+        beside = self.folder.parent if self.folder else self.home
+        with atomic.scratch(self.session.project.folder if self.is_open else beside) as scratch:
             yield scratch / f"{stem or 'video'}.{suffix or 'mp4'}"
 
     def open_demo(self) -> None:

@@ -119,6 +119,9 @@ def test_open_mark_track_correct_undo_kill_reopen_and_download(page, hub, tmp_pa
         page.keyboard.press("p")
         with saved(page):
             page.mouse.click(*on_screen(page, 100, 120))
+        (tmp_path / "more.csv").write_text("id,x,y\nrock,200,130\n")
+        page.set_input_files("#marks", tmp_path / "more.csv")
+        expect(page.get_by_label("Name").nth(3)).to_have_value("rock")
         track(page)
         for frame in (0, 7):
             go(page, frame)
@@ -166,7 +169,7 @@ def test_open_mark_track_correct_undo_kill_reopen_and_download(page, hub, tmp_pa
                 np.array(Image.open(archive.open(f"clip-results/masks/{t:05d}.png")))
                 for t in range(8)
             ]
-            assert archive.read("clip-results/points.csv").count(b"\n") == 9
+            assert archive.read("clip-results/points.csv").count(b"\n") == 17
         np.testing.assert_array_equal(masks[5] > 0, drawn)
         assert min(iou(masks[t] == k, TRUTH[t] == k) for t in range(8) for k in (1, 2)) > 0.7
         server.terminate()

@@ -1,5 +1,6 @@
 import contextlib
 import io
+import json
 import socket
 import threading
 import time
@@ -201,3 +202,28 @@ def test_the_command_refuses_in_one_line(clip, refused):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         refused("cannot listen on port", "studio", "--port", taken.getsockname()[1])
     assert [path.name for path in Path().iterdir()] == ["in"]
+
+
+def test_marks_from_other_tools_come_in_with_their_names_as_one_edit(client):
+    def put(name, text):
+        answer = client.put("marks", params={"name": name, "frame": 3}, content=text).json()
+        return answer.get("error") or [
+            (x["name"], *x["keyframes"]) for x in client.get("state").json()["items"]
+        ]
+
+    shapes = [
+        {"label": "cat", "points": [[2, 2], [20, 2], [9, 20]]},
+        {"label": "dog", "points": [[25, 5], [40, 25]], "shape_type": "rectangle"},
+    ]
+    labelme = json.dumps({"shapes": shapes, "imageHeight": 32, "imageWidth": 48})
+    assert put("first.json", labelme) == [("cat", "3"), ("dog", "3")]
+    table = "scorer,me,me\nbodyparts,snout,snout\ncoords,x,y\nlabeled-data/clip/img007.png,5,6\n"
+    assert put("labels.csv", table)[2:] == [("snout", "7")]
+    assert "another point is called snout" in put("again.csv", "id,x,y\ntail,1,1\nsnout,2,2\n")
+    assert put("notes.json", "{}").startswith("notes.json is neither LabelMe nor COCO")
+    assert put("plain.csv", "id,x,y\n3,1,1\n2,2,2\n")[2:] == [
+        ("snout", "7"),
+        ("3", "3"),
+        ("2", "3"),
+    ]
+    assert client.get("state").json()["history"] == [3, 0]

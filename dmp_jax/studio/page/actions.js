@@ -116,6 +116,7 @@ export const actions = {
   pan: tool("pan", "h", "Pan; or drag with Shift"),
   undo: { keys: ["ctrl+z"], help: ["Ctrl+Z", "Undo; with Shift, redo"], run: () => edit({ action: "undo" }), enabled: () => state.project.history[0] || state.waiting.length },
   redo: { keys: ["ctrl+shift+z", "ctrl+y"], run: () => edit({ action: "redo" }), enabled: () => state.project.history[1] },
+  import: { keys: [], run: () => $("#marks").click() },
   download: { keys: ["ctrl+e"], help: ["Ctrl+E", "Download"], run: offer, enabled: () => hasMarks() && !state.project.running },
   help: { keys: ["?", "f1"], run: () => $("#help").showModal() },
   cancel: { keys: ["escape"], run: () => (cancel(), update({ problem: "" })) },

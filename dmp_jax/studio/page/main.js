@@ -6,7 +6,7 @@ import { go } from "./frames.js";
 import { get, itemOf, post, state, titleOf, update, watch, watchFirst } from "./state.js";
 import { refresh, select } from "./sync.js";
 import { doubts } from "./timeline.js";
-import "./welcome.js";
+import "./files.js";
 
 const FIRST_MARK = {
   click: "Click an object, or drag a box around it",
