@@ -85,9 +85,11 @@ def _blend(canvas: edges.Rgb, alpha: edges.Alpha, sigma: float) -> None:
 
 
 def _beyond(alpha: edges.Alpha, pixels: float, feather: float) -> edges.Alpha:
-    """`alpha` grown by `pixels`, and only then fading out."""
-    solid = edges.grown(alpha, pixels)
-    return np.maximum(solid, edges.feathered(edges.grown(alpha, pixels + feather / 2), feather))
+    """A hard `alpha`, grown in place by `pixels`, and only then fading out."""
+    if area := edges.around(alpha, pixels + feather):
+        distance = cv2.distanceTransform(~alpha[area], cv2.DIST_L2, 5)
+        alpha[area] = 255 * ((pixels + feather - distance) / feather).clip(0, 1)
+    return alpha
 
 
 def _objects_hidden(tracks: Tracks, options: Options) -> Iterator[Frame]:
@@ -102,7 +104,11 @@ def _objects_hidden(tracks: Tracks, options: Options) -> Iterator[Frame]:
                 cv2.fillPoly(alpha, [contour], (255,))
             margin = max(_MARGIN * math.sqrt(np.count_nonzero(alpha)), _LEAST_MARGIN)
             sigma = _STRENGTH * max(cv2.boundingRect(alpha)[2:])
-            _blend(canvas, _beyond(alpha, margin + options.grow, margin + options.feather), sigma)
+            _blend(
+                canvas,
+                _beyond(alpha, max(margin + options.grow, 0), margin + options.feather),
+                sigma,
+            )
         yield frame._replace(rgb=canvas)
 
 

@@ -10,12 +10,13 @@ from jaxtyping import Bool, Float, UInt8
 Alpha = UInt8[np.ndarray, "H W"]
 Rgb = UInt8[np.ndarray, "H W 3"]
 Area = tuple[slice, slice]
-Pixels = tuple[np.ndarray, ...]  # Rows and columns.
+Places = Float[np.ndarray, "N 2"]  # (x, y)
+Values = Float[np.ndarray, " N"]
 
 _CONTRAST = 40  # The distance between the two sides' colours at which they count by half.
 _MEMORY = 0.6  # The previous alpha's share, where the picture is the same.
 _SAME = 24  # The distance between colours at which that share has fallen to 1 / e.
-_FLOW_SIDE = 256
+_FLOW_SIDE, _LEAST_FLOW_SIDE = 256, 48
 
 
 def around(alpha: Alpha, margin: float) -> Area | None:
@@ -36,49 +37,53 @@ def smoothed(image: Any, sigma: float) -> Any:
     return cv2.resize(small, (width, height))
 
 
-def _coverage(
-    rgb: Rgb, hard: Alpha, band: Pixels, reach: int
-) -> tuple[Float[np.ndarray, " N"], Float[np.ndarray, " N"]]:
+def _shrunk(image: Any, factor: int) -> Any:
+    """The means of whole squares, which OpenCV finds many times faster than for any other size."""
+    height, width = (max(1, n // factor) for n in image.shape[:2])
+    whole = image[: height * factor, : width * factor]
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _sampled(image: Any, xy: Places, factor: int = 1) -> Float[np.ndarray, "N C"]:
+    """Bilinear samples of an image that was `_shrunk` by `factor`."""
+    places = ((xy + 0.5) / factor - 0.5).astype(np.float32)
+    x, y = np.resize(places, (-(-len(xy) // 1024), 1024, 2)).T  # OpenCV limits a map's side.
+    values = cv2.remap(image, x.T, y.T, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return values.reshape(x.size, -1)[: len(xy)].astype(np.float32)
+
+
+def _coverage(rgb: Rgb, hard: Alpha, xy: Places, reach: int) -> tuple[Values, Values]:
     """Each colour's place between the background's and the object's, and how telling that is."""
-    size = (-(-rgb.shape[1] // reach), -(-rgb.shape[0] // reach))
-    colours = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA).astype(np.float32)
-    share = cv2.resize(hard, size, interpolation=cv2.INTER_AREA)[..., None] / np.float32(255)
-    cells = band[0] * size[1] // rgb.shape[0], band[1] * size[0] // rgb.shape[1]
+    colours, share = _shrunk(rgb, reach), _shrunk(hard, reach) / np.float32(255)
+    opaque = cv2.cvtColor(colours, cv2.COLOR_RGB2RGBA).astype(np.float32)  # Alpha sums the weights.
 
     def mean(weight: np.ndarray) -> Float[np.ndarray, "N 3"]:
-        sums = cv2.GaussianBlur(np.dstack([colours * weight, weight]), (7, 7), 0)[cells]
-        return sums[:, :3] / (sums[:, 3:] + 1e-12)
+        sums = _sampled(cv2.GaussianBlur(opaque * weight[..., None], (7, 7), 0), xy, reach)
+        return 255 * sums[:, :3] / (sums[:, 3:] + 1e-12)
 
-    front, back = mean(share**4), mean((1 - share) ** 4)
-    contrast = np.square(front - back).sum(1) + 1e-3
-    along = (((rgb[band] - back) * (front - back)).sum(1) / contrast).clip(0, 1)
-    residual = np.square(rgb[band] - back - along[:, None] * (front - back)).sum(1)
-    return along, contrast / (contrast + 4 * residual + _CONTRAST**2)
+    front, back = (mean(np.square(np.square(x))) for x in (share, 1 - share))
+    offset, direction = _sampled(rgb, xy) - back, front - back
+    contrast = _dot(direction, direction) + 1e-3
+    along = (_dot(offset, direction) / contrast).clip(0, 1)
+    residual = offset - along[:, None] * direction
+    return along, contrast / (contrast + 4 * _dot(residual, residual) + _CONTRAST**2)
 
 
-def _carried(
-    rgb: Rgb, band: Pixels, before: Rgb, alpha: Alpha
-) -> tuple[Float[np.ndarray, " N"], Float[np.ndarray, " N"]]:
+def _dot(a: Float[np.ndarray, "N 3"], b: Float[np.ndarray, "N 3"]) -> Values:
+    return np.einsum("nc,nc->n", a, b)
+
+
+def _carried(rgb: Rgb, xy: Places, before: Rgb, alpha: Alpha) -> tuple[Values, Values]:
     """The previous alpha moved along the optical flow, and how well the colours match there."""
-    extent = np.array(rgb.shape[1::-1])
-    size = np.maximum(extent * min(1, _FLOW_SIDE / extent.max()), 48).astype(int)
-    now, then = (
-        cv2.resize(cv2.cvtColor(x, cv2.COLOR_RGB2GRAY), size.tolist(), interpolation=cv2.INTER_AREA)
-        for x in (rgb, before)
-    )
+    factor = -(-max(rgb.shape) // _FLOW_SIDE)
+    greys = [_shrunk(cv2.cvtColor(x, cv2.COLOR_RGB2GRAY), factor) for x in (rgb, before)]
+    padding = [(0, max(0, _LEAST_FLOW_SIDE - n)) for n in greys[0].shape]
     estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     estimator.setFinestScale(1)
-    places = np.stack(band[::-1], 1)
-    flow = _sampled(estimator.calc(now, then, None), (places + 0.5) * size / extent - 0.5)
-    sources = places + flow * extent / size
-    error = np.square(_sampled(before, sources) - rgb[band]).sum(1)
-    return _sampled(alpha, sources)[:, 0] / 255, np.exp(-error / _SAME**2)
-
-
-def _sampled(image: np.ndarray, xy: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, "N C"]:
-    rows = np.resize(xy.astype(np.float32), (-(-len(xy) // 1024), 1024, 2))  # OpenCV limits a side.
-    values = cv2.remap(image, rows, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return values.reshape(rows.size // 2, -1)[: len(xy)].astype(np.float32)
+    flow = estimator.calc(*(np.pad(grey, padding, "edge") for grey in greys), None)
+    sources = xy + factor * _sampled(flow, xy, factor)
+    error = _sampled(before, sources) - _sampled(rgb, xy)
+    return _sampled(alpha, sources)[:, 0] / 255, np.exp(-_dot(error, error) / _SAME**2)
 
 
 def soft(rgb: Rgb, inside: Bool[np.ndarray, "H W"], before: tuple[Rgb, Alpha] | None) -> Alpha:
@@ -96,13 +101,14 @@ def soft(rgb: Rgb, inside: Bool[np.ndarray, "H W"], before: tuple[Rgb, Alpha] | 
     band = np.nonzero((wide > 0) & (wide < 255))
     if not len(band[0]):
         return alpha
-    nearness = np.minimum(wide[band], ~wide[band]) / np.float32(128)
+    nearness = np.sqrt(np.minimum(wide[band], ~wide[band]) / np.float32(128))
     values = cv2.GaussianBlur(hard, (0, 0), reach / 4)[band] / np.float32(255)
-    coverage, telling = _coverage(rgb, hard, band, reach)
-    values += telling * np.sqrt(nearness) * (coverage - values)
+    xy = np.stack(band[::-1], 1, dtype=np.float32)
+    coverage, telling = _coverage(rgb, hard, xy, reach)
+    values += telling * nearness * (coverage - values)
     if before:
-        earlier, alike = _carried(rgb, band, before[0][area], before[1][area])
-        values += _MEMORY * alike * np.sqrt(nearness) * (earlier - values)
+        earlier, alike = _carried(rgb, xy, before[0][area], before[1][area])
+        values += _MEMORY * alike * nearness * (earlier - values)
     hard[band] = (255 * values).round()
     hard[band] = cv2.GaussianBlur(hard, (0, 0), reach / 6)[band]
     return alpha

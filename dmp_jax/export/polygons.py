@@ -36,8 +36,9 @@ def _parts(inside: UInt8[np.ndarray, "h w"]) -> list[Ring]:
 def _bridged(parts: list[Ring]) -> Ring:
     ring = parts[0]
     for part in parts[1:]:
-        distances, nearest = KDTree(part).query(ring)
-        ring = _spliced(ring, int(distances.argmin()), part, nearest[distances.argmin()])
+        step = 1 + len(part) // 64  # A bridge that is nearly the shortest will do.
+        distances, nearest = KDTree(ring, balanced_tree=False).query(part[::step])
+        ring = _spliced(ring, nearest[distances.argmin()], part, step * int(distances.argmin()))
     return ring
 
 

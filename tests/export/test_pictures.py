@@ -99,7 +99,7 @@ def test_an_outline_that_chatters_comes_out_steadier_and_nearer_the_truth():
         before = frame, edges.soft(frame, mask, before)
         masks.append(np.roll(mask * 1.0, -2 * t, 1))
         alphas.append(np.roll(before[1] / 255, -2 * t, 1))
-    assert abs(np.diff(alphas, axis=0)).sum() < 0.6 * abs(np.diff(masks, axis=0)).sum()
+    assert abs(np.diff(alphas, axis=0)).sum() < 0.4 * abs(np.diff(masks, axis=0)).sum()
     assert (
         np.square(alphas - 1.0 * (distance < 50)).sum()
         < np.square(masks - 1.0 * (distance < 50)).sum()
