@@ -52,7 +52,7 @@ def exports(folder: Path) -> None:
                     "dmp_jax", "export", folder / "out", "--to", kind.name, "--out", out
                 )
                 share = cost.seconds / tracking.seconds
-                print(f"  {out.name}: {cost.seconds:.1f} s, {share:.2f}x, {cost.mebibytes:.0f} MiB")
+                print(f"  {out.name}: {cost.seconds:.1f} s, {share:.2f}x")
 
 
 def batch(folder: Path) -> None:
