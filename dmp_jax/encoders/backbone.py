@@ -106,4 +106,5 @@ def load_backbone(function: Function) -> Backbone:
             raise InputError("the encoder's features are all 0, or not finite")
     means = grids[0].mean((0, 1)) / abs(grids[0]).max()
     signature = jnp.asarray(means.round(2) + 0.0)  # Coarse, since hardware rounds differently.
+    # `jit` hashes the function, which a model object may not allow, and a lambda does.
     return Backbone(lambda rgb: function(rgb), isinstance(outputs[0], jax.Array), signature)

@@ -21,8 +21,11 @@ from dmp_jax.export.formats import FOLDER, FORMATS, Format, Options
 from dmp_jax.export.tracks import Tracks
 from dmp_jax.export.writer import HEADERS, MASKS, OBJECTS
 from dmp_jax.jobs.doubts import Doubts, Runs
+from dmp_jax.media.indexed import ids_in
 from dmp_jax.media.video import FOLDER_RATE, open_video
 from dmp_jax.tracking.result import Result, Tracked
+
+_IN_FOLDERS = (".png", ".jpg", ".txt", ".json", ".yaml", ".ini")  # What exports write there.
 
 
 def open_results(folder: Path, source: str | None = None, rate: Fraction | None = None) -> Tracks:
@@ -49,12 +52,19 @@ def open_results(folder: Path, source: str | None = None, rate: Fraction | None 
     if noted and video.fingerprint() != noted["fingerprint"]:
         raise InputError(f"{video.path} is not the video that {folder} was tracked in")
 
+    names = stored.names_in(stored.rows(folder / OBJECTS))
+
     def tracked() -> Tracked:
         for frame, rows in stored.by_frame(video, {x.name: stored.rows(x) for x in tables}):
             mask = stored.mask_of(folder, frame) if rows[OBJECTS] else None
-            yield frame, stored.result_of(frame, rows, mask)
+            result = stored.result_of(frame, rows, mask)
+            for number in ids_in(mask):  # The user may have painted it in.
+                if number not in names:
+                    path = folder / MASKS / f"{frame.name}.png"
+                    raise InputError(f"{path} holds id {number}, which is not in {OBJECTS}")
+                result.confidence[number] = result.confidence.get(number) or 1.0
+            yield frame, result
 
-    names = stored.names_in(stored.rows(folder / OBJECTS))
     return Tracks(video, names, tracked, [*tables, folder / MASKS])
 
 
@@ -92,7 +102,9 @@ def _staged(
     out: Path, kind: Format, options: Options, inputs: Collection[Path], overwrite: bool
 ) -> Iterator[Path]:
     """Gives the file or folder to write. Only on success does that become `out`."""
-    suffix = FOLDER if out.is_dir() or kind.suffixes == (FOLDER,) else out.suffix.lower()
+    suffix = out.suffix.lower()
+    if out.is_dir() or (kind.suffixes == (FOLDER,) and suffix not in (*_IN_FOLDERS, ".zip")):
+        suffix = FOLDER
     if suffix not in kind.suffixes:
         choices = ", ".join(f"a {x} file" if x else "a folder" for x in kind.suffixes)
         raise InputError(
@@ -108,9 +120,8 @@ def _staged(
         return
     if any(run.get("export") != kind.name for run in manifest.read(out).runs):
         raise InputError(f"{out} holds results of another kind: choose another --out")
-    written = (".png", ".jpg", ".txt", ".json", ".yaml", ".ini")
     destination = Destination(
-        out, kind.files, overwrite, inputs=inputs, writes=lambda name: name.endswith(written)
+        out, kind.files, overwrite, inputs=inputs, writes=lambda name: name.endswith(_IN_FOLDERS)
     )
     with destination.staged({"export": kind.name, "options": dataclasses.asdict(options)}) as path:
         yield path
@@ -164,5 +175,5 @@ def export(
     lines = [f"Exported {done} to {out}"]
     lines += [f"Nothing was tracked in {gaps}."] * bool(gaps)
     if checks := list(doubts.lines()) * ("objects" in kind.needs):
-        lines += ["Check these frames before you pass it on:", *checks]
+        lines += ["Check these frames of the source:", *checks]
     return lines

@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -147,6 +148,11 @@ def _coco(path: Path, content: dict[str, Any]) -> list[Annotated]:
 def _parsed(path: Path, data: bytes) -> list[Annotated]:
     content = json.loads(data)
     return _labelme(path, content) if "shapes" in content else _coco(path, content)
+
+
+def holds_annotations(path: Path) -> bool:
+    """Whether a JSON file is meant as one of those, and not as a note beside some masks."""
+    return bool(re.search(rb'"(shapes|annotations)"\s*:', path.read_bytes()))
 
 
 def read_annotations(path: Path) -> list[Annotated]:

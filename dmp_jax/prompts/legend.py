@@ -36,28 +36,34 @@ class Legend:
         """What a manifest keeps for a later run."""
         return {x: list(getattr(self, x).items()) for x in ("colours", "groups", "names")}
 
-    def identify(self, shapes: Sequence[tuple[str, str | None]]) -> list[int]:
-        """The id for each label and group of one frame.
+    def identify(self, image: str, shapes: Sequence[tuple[str, str | None]]) -> list[int]:
+        """The id for each label and group of one image.
 
-        A shape without a group is the known object of its name, or else a new one.
+        A shape without a group is the known object of its name, or else a new one. If the same
+        image comes again, in a later run, its shapes are known by their order.
         """
         grouped = {self.groups.get(shape) for shape in shapes}
         earlier = {k: name for k, name in self.names.items() if k not in grouped}
         ids = []
-        for label, group in shapes:
-            namesakes = [k for k, name in earlier.items() if name == label and group is None]
-            if namesakes and len(namesakes) * shapes.count((label, None)) > 1:
+        for index, (label, group) in enumerate(shapes):
+            key = (label, group) if group else (label, image, index, len(shapes))
+            namesakes = [k for k, name in earlier.items() if name == label and not group]
+            if key in self.groups:
+                number = self.groups[key]
+            elif len(namesakes) * shapes.count((label, None)) == 1:
+                number = namesakes[0]
+            elif namesakes:
                 raise InputError(
                     f"it does not say which {label!r} is which: "
                     "give each a group_id or track_id that stays the same in all frames"
                 )
-            taken = {*self.objects, *self.colours.values(), *self.names}
-            new = next(k for k in range(1, len(taken) + 2) if k not in taken)
-            number = self.groups.setdefault((label, group), new) if group else [*namesakes, new][0]
+            else:
+                taken = {*self.objects, *self.colours.values(), *self.names}
+                number = self.groups[key] = min({*range(1, len(taken) + 2)} - taken)
+                self.names[number] = label
             ids.append(number)
-            self.names.setdefault(number, label)
             self.objects.add(number)
-        check_limits((0, 0), len(self.objects))
+            check_limits((0, 0), len(self.objects))
         return ids
 
     def name(self, names: Sequence[str]) -> None:

@@ -17,6 +17,8 @@ from dmp_jax.prompts.legend import Legend
 from dmp_jax.prompts.masks import fitted
 from dmp_jax.prompts.numbering import by_frame
 
+_BREAK = r"[_.\- ]"  # Between a video's name and a frame's number.
+
 
 class ShapeFile(NamedTuple):
     """One frame's shapes by the job's ids. Like a `MaskFile`, it is drawn only when it is due."""
@@ -48,12 +50,15 @@ class ShapeFile(NamedTuple):
 def _of_video(images: list[Annotated], video: Video) -> list[Annotated]:
     """One file may serve many videos. Each image then has its video's name in its own, or path."""
     stem = video.path.stem
-    begins = re.compile(rf"{re.escape(stem)}[_.\- ]")
-    named = [x for x in images if stem in (x.image.stem, x.image.parent.name)]
-    if named := named or [x for x in images if begins.match(x.image.stem)]:
+    if named := (
+        [x for x in images if x.image.parent.name == stem]
+        or [x for x in images if x.image.stem == stem and not (video.images and stem.isdecimal())]
+        or [x for x in images if re.match(re.escape(stem) + _BREAK, x.image.stem)]
+    ):
         return named
-    sibling = re.compile(re.sub("[0-9]+", "[0-9]+", re.escape(stem)) + r"($|[_.\- ])")
-    if len(images) > 1 and not stem.isdecimal() and sibling.match(images[0].image.stem):
+    sibling = re.sub("[0-9]+", "[0-9]+", re.escape(stem)) + f"($|{_BREAK})"
+    numbered = len(images) > 1 and not stem.isdecimal() and re.match(sibling, images[0].image.stem)
+    if numbered or len({x.image.parent for x in images}) > 1:
         raise InputError(f"{images[0].path} has shapes for other videos, but none for {stem}")
     return images
 
@@ -79,7 +84,8 @@ def objects_of(
     shapes = [shape for shape in image.shapes if shape.label not in HOLES]
     objects = collections.defaultdict(list)
     with blaming(image.path):
-        for number, shape in zip(legend.identify([x[:2] for x in shapes]), shapes, strict=True):
+        ids = legend.identify(image.image.name, [(x.label, x.group) for x in shapes])
+        for number, shape in zip(ids, shapes, strict=True):
             objects[number].append(shape)
         drawn = {k: parts for k, parts in objects.items() if any(x.pixels for x in parts)}
         last = np.tile(np.subtract(size[::-1], 1), 2)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt8
 
-from dmp_jax.common import manifest
 from dmp_jax.common.config import check_limits
 from dmp_jax.common.errors import InputError, blaming
 from dmp_jax.media.frames import IMAGE_SUFFIXES, list_images
 from dmp_jax.media.indexed import ids_in
 from dmp_jax.media.video import Video
-from dmp_jax.prompts.annotations import Annotated
+from dmp_jax.prompts.annotations import Annotated, holds_annotations
 from dmp_jax.prompts.boxes import Boxes, checked_boxes, parse_box
 from dmp_jax.prompts.clicks import Clicks, checked_clicks, parse_clicks
 from dmp_jax.prompts.deeplabcut import is_deeplabcut, read_deeplabcut
@@ -127,8 +126,7 @@ def _marked_frames(
             ({}, annotated_frames([source], video, frame)) if annotated else ({frame: source}, {})
         )
     # LabelMe keeps its files beside the frames, which are no masks.
-    files = [x for x in list_images(source, frozenset({".json"})) if x.name != manifest.NAME]
-    if files:
+    if files := list(filter(holds_annotations, list_images(source, frozenset({".json"})))):
         return {}, annotated_frames(files, video, None)
     if not (paths := list_images(source, IMAGE_SUFFIXES | {".gif"})):
         raise InputError(f"{source} holds no masks")

@@ -39,8 +39,8 @@ def _compare(values: flags.FlagValues, given: dict[str, Any]) -> None:
 
     answers, source = predictions.read(Path(values.predictions)), values.videos
     origin: tuple[Condition, int] | None
-    if source and (Path(source) / trials.KEY).exists():
-        condition, seed, numbers = trials.read(Path(source))
+    if study := source and trials.find(Path(source)):
+        condition, seed, numbers = trials.read(study)
         origin, examples = (condition, seed), trials.examples(condition, seed, numbers)
     elif source:
         origin, examples = archive.read_origin(Path(source)), files.read_videos(source)

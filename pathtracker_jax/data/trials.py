@@ -52,6 +52,12 @@ def write(
     write_table(folder / KEY, key)
 
 
+def find(path: Path) -> Path | None:
+    """The folder of trials that `path` is, or whose videos or key it is."""
+    folder = path.parent if path.name in (VIDEOS, KEY) else path
+    return folder if (folder / KEY).exists() else None
+
+
 def read(folder: Path) -> tuple[Condition, int, dict[str, int]]:
     """What `examples` needs to make a folder's trials again."""
     runs = [run for run in manifest.read(folder).runs if "condition" in run]

@@ -74,7 +74,8 @@ def test_later_files_correct_the_object_of_their_name(cli, refused, job, tmp_pat
 
 def test_our_own_coco_comes_back_exactly(cli, job):
     labelme("first.json", square("cat", 2), square("cat", 14))
-    assert cli(*job, "--mask=first.json")[0] == 0
+    for _ in range(2):  # A range meets the names of the run before it.
+        assert cli(*job, "--mask=first.json", "--end=8", "--overwrite")[0] == 0
     assert cli("export", "out", "--to=coco", "--every=4", "--out=set")[0] == 0
     err = cli(*job, "--mask=set/annotations/instances_default.json", "--out=again")[2]
     assert "Frame 4: id 1 (cat), id 2 (cat)" in err and (mask(7, "again") == mask(7)).all()
@@ -111,6 +112,13 @@ def test_one_coco_file_serves_many_videos(cli, refused, job):
 def test_other_json_is_refused(refused, job, text, cause):
     Path("a.json").write_text(text)
     refused(cause, *job, "--mask=a.json")
+
+
+def test_a_note_beside_painted_masks_is_passed_over(cli, job):
+    Path("marks").mkdir()
+    Path("left.png").rename("marks/0.png")
+    Path("marks/meta.json").write_text('{"camera": 3}')
+    assert cli(*job, "--mask=marks")[0] == 0 and mask().any()
 
 
 def test_shapes_that_do_not_fit_are_refused(refused, job):

@@ -10,6 +10,7 @@ import pytest
 from dmp_jax.export import trails
 from dmp_jax.export.formats import FORMATS
 from dmp_jax.jobs.exporting import export, open_results
+from dmp_jax.media.indexed import write_mask
 from dmp_jax.media.video import read_frames
 from tests.support import write_frames, write_video
 
@@ -73,9 +74,13 @@ def test_mistakes_are_named(cli, refused, job):
     assert cli(*job, "--mask=left.png")[0] == 0
     words = "export", "out", "--out=x"
     refused("a .mov file, a .webm file or a folder", *words, "--to=alpha", "--out=x.mp4")
+    refused("written as a folder", *words, "--to=coco", "--out=x.json")
     refused("--grow does not apply to coco", *words, "--to=coco", "--grow=2")
     refused("no object 'dog': the results have 1", *words, "--to=coco", "--objects=dog")
     refused("needs points", *words, "--to=deeplabcut")
+    write_mask(Path("out/masks/00002.png"), np.full((32, 48), 9, np.uint8))
+    refused("00002.png holds id 9", *words, "--to=blur", "--out=x.mp4")
+    shutil.copy("right.png", "out/masks/00002.png")
     shutil.move("clip.mp4", "moved.mp4")
     refused("give its new place with --video", *words, "--to=coco")
     write_video(Path("other.mp4"), np.zeros((8, 32, 48, 3), np.uint8))
