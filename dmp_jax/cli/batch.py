@@ -74,11 +74,10 @@ def _flags_of(cells: dict[str, str], out: Path) -> flags.FlagValues:
         raise InputError(f"out must be a plain name, not {cells['out']}")
     words = [f"--out={out / cells['out']}"]
     for name in cells.keys() - {"video", "out"}:
-        cell = re.sub(r"\s*([,+-])\s*", r"\1", cells[name])
-        words += [
-            f"--{name}={x}"
-            for x in (cell.replace(";", " ").split() if name in _LISTS else [cells[name]])
-        ]
+        parts = [cells[name]]
+        if name in _LISTS:  # Spaces part the objects, except beside a comma or a sign.
+            parts = re.sub(r"\s*([,+-])\s*", r"\1", cells[name]).replace(";", " ").split()
+        words += [f"--{name}={part}" for part in parts]
     track.COMMAND.define(values := flags.FlagValues())
     values(["dmp", *words])
     return values

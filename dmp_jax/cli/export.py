@@ -46,7 +46,8 @@ def _run(values: flags.FlagValues, results: str) -> None:
             tracks = project.results.tracks()
         else:
             tracks = open_results(Path(results), values.video, rate)
-        bar = stack.enter_context(tqdm.tqdm(total=tracks.video.count, unit="frame", delay=2))
+        total = tracks.length or tracks.video.count
+        bar = stack.enter_context(tqdm.tqdm(total=total, unit="frame", delay=2))
         lines = export(tracks, values.to, Path(values.out), chosen, bar.update, values.overwrite)
     print(*lines, sep="\n")
 

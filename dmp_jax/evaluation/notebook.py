@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from jaxtyping import Integer, UInt8
@@ -42,16 +43,16 @@ def score(results: Iterable[Marks], truths: Iterable[Marks | None]) -> dict[str,
     objects' means are averaged. A frame whose truth is None is left out.
     """
     scores: dict[int, list[tuple[float, float]]] = {}
-    end = object()
+    end: Any = object()
     for result, truth in zip_longest(results, truths, fillvalue=end):
         if result is end or truth is end:
             raise InputError(
-                f"there are fewer {'results' if result is end else 'truths'} than frames"
+                f"there are {'fewer' if result is end else 'more'} results than truths"
             )
         if truth is None:
             continue
-        true = _mask(truth)  # type: ignore[arg-type]
-        predicted = _mask(result, true.shape)  # type: ignore[arg-type]
+        true = _mask(truth)
+        predicted = _mask(result, true.shape)
         for number, values in scores.items():
             values.append(j_and_f(predicted == number, true == number))
         scores |= {number: [] for number in ids_in(true) if number not in scores}

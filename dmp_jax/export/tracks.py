@@ -23,12 +23,14 @@ class Tracks(NamedTuple):
         names: Every object's name by its id; "" for one that has none.
         tracked: Gives the frames with their results afresh, in order. There may be gaps.
         inputs: The files and folders that `tracked` reads, which an export must not replace.
+        length: How many frames were tracked, if that is known.
     """
 
     video: Video
     names: Mapping[int, str]
     tracked: Callable[[], Tracked]
     inputs: Collection[Path] = ()
+    length: int | None = None
 
     def classes(self) -> tuple[list[str], dict[int, int]]:
         """The names in alphabetical order, and each object's place among them."""

@@ -6,6 +6,7 @@ import importlib
 import math
 from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -41,9 +42,8 @@ def open_results(folder: Path, source: str | None = None, rate: Fraction | None 
         raise InputError(f"{folder} holds no finished results of `dmp track`")
     for table in (table for table in tables if not next(stored.rows(table), None)):
         raise InputError(f"{table} is empty, or its header is not {','.join(HEADERS[table.name])}")
-    noted: manifest.Run = next(
-        (x["source"] for x in manifest.read(folder).runs[::-1] if "source" in x), {}
-    )
+    sources = [run["source"] for run in manifest.read(folder).runs if "source" in run]
+    noted = sources[-1] if sources else {}
     if not (source or noted):
         raise InputError(f"{folder} does not say which video it is of: name that with --video")
     if not (source or Path(noted["path"]).exists()):
@@ -65,7 +65,8 @@ def open_results(folder: Path, source: str | None = None, rate: Fraction | None 
                 result.confidence[number] = result.confidence.get(number) or 1.0
             yield frame, result
 
-    return Tracks(video, names, tracked, [*tables, folder / MASKS])
+    length = max(sum(1 for _ in groupby(row[0] for row in stored.rows(x))) for x in tables)
+    return Tracks(video, names, tracked, [*tables, folder / MASKS], length)
 
 
 def _checked_format(name: str, options: Options) -> Format:
