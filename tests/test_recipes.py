@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import pytest
+import sklearn.ensemble
 
 import dmp_jax
 from dmp_jax.cli.main import main as dmp
@@ -64,6 +65,12 @@ def inputs(tmp_path, monkeypatch):
     Path("CollectedData.csv").write_text("scorer,me,me\nbodyparts,a,a\ncoords,x,y\nimg0.png,7,9")
     trials = (f"ann,trial_{k:02d}.mp4,yes" for k in range(1, 21))
     Path("answers.csv").write_text("\n".join(["subject,video,prediction", *trials]))
+
+
+@pytest.fixture
+def small_baselines(monkeypatch):
+    trees = functools.partial(sklearn.ensemble.HistGradientBoostingClassifier, max_iter=2)
+    monkeypatch.setattr(sklearn.ensemble, "HistGradientBoostingClassifier", trees)
     monkeypatch.setattr(baselines, "trees", functools.partial(baselines.trees, count=128))
 
 
@@ -107,7 +114,7 @@ def test_the_researcher_s_fine_tuning_on_grey_video_and_notebook(capsys, monkeyp
 
 
 @pytest.mark.xdist_group("motion")
-def test_the_scientist_s_subjects(capsys):
+def test_the_scientist_s_subjects(capsys, small_baselines):
     run(blocks("vision scientist")[:1])
     out = capsys.readouterr().out
     assert re.search(
@@ -116,7 +123,7 @@ def test_the_scientist_s_subjects(capsys):
 
 
 @pytest.mark.xdist_group("motion")
-def test_the_scientist_s_model(capsys):
+def test_the_scientist_s_model(capsys, small_baselines):
     pytest.importorskip("torch")
     run(blocks("vision scientist")[1:])
     assert re.search(r"mine +20 .*\nmotion network +20 .*\nmarkers", capsys.readouterr().out)

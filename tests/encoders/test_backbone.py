@@ -7,7 +7,8 @@ from dmp_jax import InputError, Tracker
 from dmp_jax.encoders.backbone import load_backbone
 from tests.support import SMALL, iou, scene
 
-PROJECTION = np.random.default_rng(0).normal(size=(3, 32)).astype(np.float32) / 40
+# As wide as our own features, so that most of the tracker is compiled already.
+PROJECTION = np.random.default_rng(0).normal(size=(3, 96)).astype(np.float32) / 40
 
 
 def colours(rgb, xp=np):
@@ -21,7 +22,7 @@ def test_a_function_in_numpy_and_one_in_jax_give_the_same_cells(stride):
     on_host, traced = load_backbone(colours), load_backbone(lambda x: colours(jnp.asarray(x), jnp))
     assert traced.traceable and not on_host.traceable
     cells = [jax.jit(x.cells, static_argnums=1)(scene(1)[0][0], stride) for x in (on_host, traced)]
-    assert cells[0].shape == (144 // stride, 256 // stride, 64)
+    assert cells[0].shape == (144 // stride, 256 // stride, 192)
     np.testing.assert_allclose(*cells, atol=1e-3)
 
 
@@ -29,7 +30,7 @@ def test_the_tracker_follows_objects_with_it_and_keeps_it(tmp_path):
     frames, truth = scene(3)
     tracker = Tracker(encoder=colours, **SMALL).copy()
     *_, last = tracker.track(frames, truth[0])
-    assert tracker.model.channels == 64 and iou(last.mask == 1, truth[2] == 1) > 0.7
+    assert tracker.model.encoder.backbone and iou(last.mask == 1, truth[2] == 1) > 0.7
     tracker.save(tmp_path / "s.safetensors")
     with pytest.raises(InputError, match="weights was"):
         Tracker(encoder=lambda x: -colours(x), **SMALL).restore(tmp_path / "s.safetensors")
