@@ -1,7 +1,8 @@
 """J&F against the number of corrections, which a simulated user makes as in the studio.
 
-Each object starts from its true first mask. A correction is three clicks, each in the middle of the
-largest error, in the object's worst frame that is not yet a keyframe.
+Each object starts from its true first mask. A correction is up to three clicks, each in the middle
+of the largest error, in the object's worst frame that has not been tried. The user undoes a click
+that makes the frame worse, and leaves it at that.
 """
 
 import contextlib
@@ -39,14 +40,19 @@ def correct(project: Project, tracker: Tracker, target: Target, t: int, truth: n
     rgb, clicks = next(project.video.frames(t)).rgb, []
     found = project.results.at(t)[target].found.pixels(project.size) & truth.any()
     while len(clicks) < CLICKS and (found != truth).any():
-        clicks.append(next_click(found, truth))
-        found = tracker.segment(rgb, clicks, mask=found)
-    project.draw(target, t, found, clicks)
+        tried = [*clicks, next_click(found, truth)]
+        changed = tracker.segment(rgb, tried, mask=found)
+        if sum(j_and_f(changed, truth)) <= sum(j_and_f(found, truth)):
+            break
+        found, clicks = changed, tried
+    if clicks or not truth.any():
+        project.draw(target, t, found, clicks)
 
 
 def rounds(sequence: davis.Sequence, project: Project, tracker: Tracker) -> list[np.ndarray]:
     """Each object's mean J&F after each round."""
     ids, means = ids_in(first := sequence.first_mask()), []
+    tried = {k: [0] for k in ids}
     for k in ids:
         project.draw(Target("object", k), 0, first == k)
     while True:
@@ -60,9 +66,10 @@ def rounds(sequence: davis.Sequence, project: Project, tracker: Tracker) -> list
         if len(means) > ROUNDS.value:
             return means
         for k, column in zip(ids, scores.T, strict=True):
-            column[list(project.item(target := Target("object", k)).keyframes)] = np.nan
-            t = int(np.nanargmin(column))
-            correct(project, tracker, target, t, sequence.truth(project.video.name(t)) == k)
+            column[tried[k]] = np.nan
+            tried[k].append(t := int(np.nanargmin(column)))
+            truth = sequence.truth(project.video.name(t)) == k
+            correct(project, tracker, Target("object", k), t, truth)
 
 
 def main(_: list[str]) -> None:

@@ -10,7 +10,6 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 from dmp_jax.common import atomic
 from dmp_jax.common.errors import InputError, first_line
 from dmp_jax.jobs.findings import Target
-from dmp_jax.prompts.boxes import Box
 from dmp_jax.prompts.clicks import Click
 
 NAME = "project.json"
@@ -26,7 +25,7 @@ class _Part(pydantic.BaseModel):
 
 
 class Keyframe(_Part):
-    """A point's place, an object's mask with the clicks and box behind it, or else its absence.
+    """A point's place, an object's mask with the clicks behind it, or else its absence.
 
     `mask` names a PNG by the hash of its content.
     """
@@ -34,7 +33,6 @@ class Keyframe(_Part):
     xy: tuple[FiniteFloat, FiniteFloat] | None = None
     mask: Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")] | None = None
     clicks: tuple[Click, ...] = ()
-    box: Box | None = None
 
     @property
     def absent(self) -> bool:

@@ -18,7 +18,6 @@ from dmp_jax.project import folder as folders
 from dmp_jax.project import schedule
 from dmp_jax.project.document import Document, Item, Keyframe, Kind, first_problem
 from dmp_jax.project.results import Results
-from dmp_jax.prompts.boxes import Box
 from dmp_jax.prompts.clicks import Click
 from dmp_jax.prompts.points import checked_points
 from dmp_jax.tracking.tracker import Tracker
@@ -136,7 +135,6 @@ class Project:
         frame: int,
         pixels: Bool[np.ndarray, "H W"],
         clicks: Sequence[Click] = (),
-        box: Box | None = None,
     ) -> None:
         """Sets an object's mask in a frame. An empty one says that the object is absent."""
         if target.kind != "object" or np.shape(pixels) != self.size:
@@ -144,7 +142,7 @@ class Project:
         keyframe = Keyframe()
         if np.any(pixels):
             name = self._folder.store(np.asarray(pixels, bool))
-            keyframe = Keyframe(mask=name, clicks=tuple(clicks), box=box)
+            keyframe = Keyframe(mask=name, clicks=tuple(clicks))
         self._mark(target, frame, keyframe)
 
     def place(self, target: Target, frame: int, xy: Sequence[float]) -> None:

@@ -69,8 +69,8 @@ class Clicked(_InFrame):
         item = project.document.item(target)
         earlier = (item.keyframes if item else {}).get(self.frame, Keyframe())
         clicks = [*earlier.clicks[-_REMEMBERED:], Click(*self.at, self.inside)]
-        pixels = tracker.segment(rgb, clicks, earlier.box, self.pixels(project))
-        project.draw(target, self.frame, pixels, clicks, earlier.box)
+        pixels = tracker.segment(rgb, clicks, mask=self.pixels(project))
+        project.draw(target, self.frame, pixels, clicks)
         return target
 
 
@@ -83,7 +83,7 @@ class Boxed(_InFrame):
     def apply(self, desk: Desk) -> Target:
         box = checked_boxes([self.corners], desk.project.size)[1]
         (rgb, tracker), target = desk.drawing(self.frame), self.target(desk.project)
-        desk.project.draw(target, self.frame, tracker.segment(rgb, box=box), box=box)
+        desk.project.draw(target, self.frame, tracker.segment(rgb, box=box))
         return target
 
 

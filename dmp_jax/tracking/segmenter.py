@@ -13,6 +13,7 @@ import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Bool, Float, UInt8
 
 from dmp_jax.common import devices
@@ -46,12 +47,23 @@ def _embed(shape: HieraShape, dtype: str, weights: Variables, rgb: UInt8[Array, 
 def _decode(
     dtype: str, weights: Variables, image: Embedding, prompt: Prompt
 ) -> Float[Array, "h w"]:
-    """The logits of the mask that SAM's own predictor would pick."""
+    """The logits of one of SAM's four masks.
+
+    To correct a mask, it is the one that obeys most clicks with the least change. Otherwise it is
+    the one that SAM's own predictor would pick.
+    """
     decoded: Any = MaskDecoder(dtype).apply(weights, image, prompt)
     masks, quality = decoded
     stable = (masks[..., 0] > 0.05).sum() >= 0.98 * (masks[..., 0] > -0.05).sum()
-    plain = (prompt.kinds < mask_decoder.END).sum() + prompt.has_logits > 1
-    return masks[..., jnp.where(stable & plain, 0, 1 + quality[1:].argmax())]
+    plain = (prompt.kinds < mask_decoder.END).sum() > 1
+    usual = jnp.where(stable & plain, 0, 1 + quality[1:].argmax())
+
+    cells = (prompt.xy[:, ::-1] * jnp.array(masks.shape[:2]) - 0.5).T
+    at_clicks = jax.vmap(lambda x: map_coordinates(x, cells, 1, "nearest"), -1)(masks)
+    obeyed = ((at_clicks > 0).astype(int) == prompt.kinds).sum(1)
+    found, earlier = masks > 0, prompt.logits[..., None] > 0
+    kept = (found & earlier).sum((0, 1)) / (1 + (found | earlier).sum((0, 1)))
+    return masks[..., jnp.where(prompt.has_logits, (obeyed + kept).argmax(), usual)]
 
 
 def _region(around: Box | None, size: tuple[int, ...]) -> tuple[slice, slice]:
@@ -68,13 +80,21 @@ def _region(around: Box | None, size: tuple[int, ...]) -> tuple[slice, slice]:
     return rows, columns
 
 
-def _touched(pixels: Pixels, click: Click) -> Pixels:
-    """The connected part of `pixels` under a click."""
-    marked = pixels.astype(np.uint8)
-    seed = tuple(np.clip(np.round(click[:2]), 0, np.subtract(pixels.shape[::-1], 1)).astype(int))
-    if pixels[seed[::-1]]:
-        cv2.floodFill(marked, None, seed, 2)  # type: ignore[call-overload]
-    return marked == 2
+def _pixel(click: Click, size: tuple[int, ...]) -> tuple[int, int]:
+    """Its row and column."""
+    return min(round(click.y), size[0] - 1), min(round(click.x), size[1] - 1)
+
+
+def _mended(earlier: Pixels, found: Pixels, clicks: Sequence[Click]) -> Pixels:
+    """Of the difference between two masks, only the connected parts under the clicks are taken."""
+    mended = earlier.copy()
+    for click in clicks:
+        pixel = _pixel(click, earlier.shape)
+        if earlier[pixel] != click.inside == found[pixel]:
+            parts = (found > earlier if click.inside else found < earlier).view(np.uint8)
+            cv2.floodFill(parts, None, pixel[::-1], 2)  # type: ignore[call-overload]
+            mended[parts == 2] = click.inside
+    return mended
 
 
 class Segmenter:
@@ -117,7 +137,8 @@ class Segmenter:
             frame: An RGB image.
             clicks: Each (x, y) on the object, or (x, y, 0) on something else.
             box: (x0, y0, x1, y1) around it.
-            mask: A mask to correct. It changes only in the parts that the clicks point at.
+            mask: A mask for the clicks to correct, in place of a box. It changes only in the parts
+                that they point at.
         """
         size = checked_frame(frame).shape[:2]
         marks = checked_list(clicks, size)
@@ -137,14 +158,14 @@ class Segmenter:
             low, high = np.min(places, 0).astype(int), np.max(places, 0).astype(int)
             return _region((*low, *high), size)
 
-        first = region(earlier) if corners or earlier is not None else _region(None, size)
-        found = self._predict(np.asarray(frame), first, marks, corners, earlier)
         if earlier is not None and marks:
-            mended = earlier.copy()
-            for click in marks:
-                wrong = found > earlier if click.inside else found < earlier
-                mended[_touched(wrong, click)] = click.inside
-            return mended
+            # Told only what is not the object, SAM would let go of all of it.
+            taking = any(earlier[_pixel(x, size)] and not x.inside for x in marks)
+            hint = box_around(earlier) if taking else None
+            found = self._predict(np.asarray(frame), region(earlier), marks, hint, earlier)
+            return _mended(earlier, found, marks)
+        first = region(None) if corners else _region(None, size)
+        found = self._predict(np.asarray(frame), first, marks, corners)
         if corners:  # A box of a few pixels may have no finer answer than itself.
             return found if found.any() else filled(corners, size)
         closer = region(found)

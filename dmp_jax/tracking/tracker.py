@@ -233,7 +233,7 @@ class Tracker:
         clicks = {} if clicks is None else checked_clicks(clicks, size, {*known, *boxes})
         if not (boxes or clicks):
             return mask
-        earlier = {k: mask == k for k in ids_in(mask) if k in clicks}
+        earlier = {k: mask == k for k in ids_in(mask) if k in clicks and k not in boxes}
         if tracked := {*clicks} & {*self.ids} - {*earlier, *boxes}:
             guess = self.fork().step(frame).mask
             earlier |= {k: guess == k for k in tracked}
