@@ -59,7 +59,7 @@ def _decode(
     usual = jnp.where(stable & plain, 0, 1 + quality[1:].argmax())
 
     cells = (prompt.xy[:, ::-1] * jnp.array(masks.shape[:2]) - 0.5).T
-    at_clicks = jax.vmap(lambda x: map_coordinates(x, cells, 1, "nearest"), -1)(masks)
+    at_clicks = jax.vmap(lambda x: map_coordinates(x, [*cells], 1, "nearest"), -1)(masks)
     obeyed = ((at_clicks > 0).astype(int) == prompt.kinds).sum(1)
     found, earlier = masks > 0, prompt.logits[..., None] > 0
     kept = (found & earlier).sum((0, 1)) / (1 + (found | earlier).sum((0, 1)))
