@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 import torch
 import transformers
-from absl import app, flags
+from absl import app, flags, logging
 from playwright.sync_api import Page, sync_playwright
 
 from dmp_jax import read_frames
@@ -143,7 +143,9 @@ def click(page: Page, video: Path, theirs: Callable[[np.ndarray], float]) -> Non
 
 def main(_: list[str]) -> None:
     """Prints the times, and the server's memory at the end, for each length."""
+    logging.set_verbosity(logging.WARNING)
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     theirs = peer()
     with tempfile.TemporaryDirectory() as scratch:
         write_group(group := Path(scratch, "group.mp4"))

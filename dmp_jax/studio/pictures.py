@@ -15,6 +15,7 @@ from dmp_jax.media.video import Video
 
 PREVIEW = 960  # The longer side.
 _DISK = 2**31  # Bytes of previews. Frames beyond them are decoded when they are asked for.
+_BEHIND = 20  # Previews begin this far before the frame that the user went to.
 _KEPT = 3  # Exact frames.
 
 
@@ -98,7 +99,7 @@ class Pictures:
         with contextlib.suppress(OSError, InputError):
             while len(missing := np.flatnonzero(self._places[:, 1] == 0)):
                 focus = self._focus
-                ahead = missing[missing >= self._video.entry(max(0, focus - 30))]
+                ahead = missing[missing >= focus - _BEHIND]
                 for frame in self._video.frames(int(ahead[0] if len(ahead) else missing[0])):
                     self._way.give()
                     if self._closed or not self._add(frame):
