@@ -1,5 +1,6 @@
 """`project.json`: all that the user has marked and chosen. It is replaced whole at each edit."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Annotated, Literal
@@ -59,6 +60,12 @@ class Item(_Part):
     def is_marked(self) -> bool:
         """Whether any keyframe shows it."""
         return not all(keyframe.absent for keyframe in self.keyframes.values())
+
+    @property
+    def absences(self) -> list[range]:
+        """The frames between two keyframes that both say that it is absent."""
+        pairs = itertools.pairwise(sorted(self.keyframes.items()))
+        return [range(a + 1, b) for (a, x), (b, y) in pairs if x.absent and y.absent]
 
     @property
     def label(self) -> str:

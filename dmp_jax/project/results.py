@@ -16,7 +16,7 @@ from dmp_jax.jobs.findings import Found, Place, Region, Target, join
 from dmp_jax.jobs.pipeline import write_results
 from dmp_jax.jobs.spread import Stretch, spread
 from dmp_jax.project import schedule
-from dmp_jax.project.document import NAME, Document, Item
+from dmp_jax.project.document import NAME, Document, Item, Keyframe
 from dmp_jax.project.folder import KEYFRAMES, RESULTS, Folder
 from dmp_jax.prompts.boxes import stacked
 from dmp_jax.tracking.result import Tracked
@@ -71,6 +71,8 @@ class Results:
                 rows = ((self._findings.get(target, frame, x), x) for x in (*origins, None))
                 if known := next((Shown(x, bool(origin)) for x, origin in rows if x), None):
                     shown[target] = known
+            elif any(frame in gap for gap in item.absences):
+                shown[target] = Shown(self._folder.marked(Keyframe()), True)
         return shown
 
     def confidences(
@@ -91,6 +93,8 @@ class Results:
                 values[own["frame"]], fresh[own["frame"]] = own["confidence"], True
                 if stretch.rival:
                     fresh[schedule.remainder(stretch, document.span, self._findings)] = False
+            for gap in item.absences:
+                values[gap], fresh[gap] = np.nan, True
             for frame, keyframe in item.keyframes.items():
                 values[frame], fresh[frame] = not keyframe.absent, True
             yield item, values, fresh

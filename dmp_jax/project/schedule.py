@@ -26,7 +26,7 @@ def reaches(document: Document, item: Item, length: int) -> Iterator[Reach]:
     if not drawn:
         return
     settings = sorted(x for x in document.settings.items() if x[0] not in ("segmenter", "sam"))
-    rival, earlier = None, drawn[:1]
+    rival, earlier, absences = None, drawn[:1], item.absences
     for before, frame, after in zip([-1, *frames], frames, [*frames[1:], length], strict=False):
         # The drawing before stays in memory, as after `Tracker.step`. An absence depends on it.
         seen, absent = tuple(dict.fromkeys([*earlier, frame])), item.keyframes[frame].absent
@@ -36,7 +36,9 @@ def reaches(document: Document, item: Item, length: int) -> Iterator[Reach]:
         cause = document.preset, settings, item.target, marks
         back = Stretch(item.target, range(frame - 1, before, -1), origin_of(cause, rival), rival)
         forth = Stretch(item.target, range(frame + 1, after), rival := origin_of(cause))
-        yield from (Reach(stretch, seen) for stretch in (back, forth) if stretch.frames)
+        for stretch in (back, forth):
+            if stretch.frames and not any(stretch.frames[0] in gap for gap in absences):
+                yield Reach(stretch, seen)
         earlier = earlier if absent else [frame]
 
 

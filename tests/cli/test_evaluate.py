@@ -53,6 +53,12 @@ def test_a_box_prompt_beats_a_filled_rectangle(cli, job):
     assert 1 - box < (1 - rectangle) / 2
 
 
+def test_no_score_rests_on_sam_unless_it_is_asked_for(cli, job, tmp_path):
+    accurate = "--dino_share=0", "--short_side=144", "--prompt=box", f"--sam={tmp_path}"
+    assert cli(*job, *accurate)[0] == 0
+    assert "cannot read" in cli(*job, *accurate, "--segmenter=sam", "--overwrite")[2]
+
+
 def test_sparse_truth_and_an_object_never_predicted(cli, job, tmp_path):
     for t in (1, 2, 4, 5):
         (tmp_path / f"davis/Annotations/480p/=clip/{t:05d}.png").unlink()

@@ -113,6 +113,15 @@ def test_an_absence_needs_a_drawing_and_the_smaller_object_is_in_front(project):
     assert {result.mask[6, 6] for _, result in project.results.tracks().tracked()} == {2}
 
 
+def test_an_object_is_not_looked_for_between_two_absences(project):
+    project.draw(ONE, 0, square(2))
+    list(project.track(StandIn()))
+    for frame in (3, 11):
+        project.draw(ONE, frame, square(0, side=0))
+    assert list(project.track(StandIn())) == [2, 1]
+    assert lefts(project)[3:] == [-1] * 9 and stale(project) == {ONE: []}
+
+
 def test_a_refused_edit_changes_nothing(project):
     project.place(DOT, 0, (1, 1))
     project.place(project.new("point"), 0, (2, 2))
