@@ -1,8 +1,8 @@
 """J&F against the number of corrections, which a simulated user makes as in the studio.
 
-Each object starts from its true first mask. A correction is up to three clicks, each in the middle
-of the largest error, in the object's worst frame that has not been tried. The user undoes a click
-that makes the frame worse, and leaves it at that.
+Each object starts from its true first mask. In each round, the user paints the true mask into its
+worst frame. With --clicks, they click in the middle of the largest error instead, and undo a click
+that makes the frame worse. Frames that are ever corrected count in no round's score.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ ROOT = flags.DEFINE_string("root", None, "The dataset.", required=True)
 SPLIT = flags.DEFINE_string("split", "touching", "Its sequences.")
 PRESET = flags.DEFINE_string("preset", "accurate", "The tracker.")
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Corrections for each object.", 0)
-CLICKS = 3
+CLICKS = flags.DEFINE_integer("clicks", 0, "The most clicks in a correction; 0 paints it.", 0)
 
 
 def next_click(found: np.ndarray, truth: np.ndarray) -> Click:
@@ -36,40 +36,47 @@ def next_click(found: np.ndarray, truth: np.ndarray) -> Click:
 
 
 def correct(project: Project, tracker: Tracker, target: Target, t: int, truth: np.ndarray) -> None:
-    """Clicks on an object, or marks it as absent."""
+    """Paints an object, clicks on it, or marks it as absent."""
+    if not (CLICKS.value and truth.any()):
+        project.draw(target, t, truth)
+        return
     rgb, clicks = next(project.video.frames(t)).rgb, []
-    found = project.results.at(t)[target].found.pixels(project.size) & truth.any()
-    while len(clicks) < CLICKS and (found != truth).any():
+    found = project.results.at(t)[target].found.pixels(project.size)
+    while len(clicks) < CLICKS.value and (found != truth).any():
         tried = [*clicks, next_click(found, truth)]
         changed = tracker.segment(rgb, tried, mask=found)
         if sum(j_and_f(changed, truth)) <= sum(j_and_f(found, truth)):
             break
         found, clicks = changed, tried
-    if clicks or not truth.any():
+    if clicks:
         project.draw(target, t, found, clicks)
 
 
-def rounds(sequence: davis.Sequence, project: Project, tracker: Tracker) -> list[np.ndarray]:
-    """Each object's mean J&F after each round."""
-    ids, means = ids_in(first := sequence.first_mask()), []
-    tried = {k: [0] for k in ids}
+def scores_of(sequence: davis.Sequence, project: Project, ids: list[int]) -> np.ndarray:
+    """J&F by frame and object, or NaN."""
+    scores = np.full((project.length, len(ids)), np.nan)
+    for frame, result in project.results.tracks().tracked():
+        if frame.name in sequence.scored:
+            truth = sequence.truth(frame.name)
+            scores[frame.number] = [np.mean(j_and_f(result.mask == k, truth == k)) for k in ids]
+    return scores
+
+
+def rounds(sequence: davis.Sequence, project: Project, tracker: Tracker) -> np.ndarray:
+    """Mean J&F by round and object."""
+    ids, scores = ids_in(first := sequence.first_mask()), []
+    untouched = np.ones((project.length, len(ids)))  # NaN once corrected.
     for k in ids:
         project.draw(Target("object", k), 0, first == k)
     while True:
         list(project.track(tracker))
-        scores = np.full((project.length, len(ids)), np.nan)
-        for frame, result in project.results.tracks().tracked():
-            if frame.name in sequence.scored:
-                truth = sequence.truth(frame.name)
-                scores[frame.number] = [np.mean(j_and_f(result.mask == k, truth == k)) for k in ids]
-        means.append(np.nanmean(scores, 0))
-        if len(means) > ROUNDS.value:
-            return means
-        for k, column in zip(ids, scores.T, strict=True):
-            column[tried[k]] = np.nan
-            tried[k].append(t := int(np.nanargmin(column)))
-            truth = sequence.truth(project.video.name(t)) == k
-            correct(project, tracker, Target("object", k), t, truth)
+        scores.append(scores_of(sequence, project, ids))
+        if len(scores) > ROUNDS.value:
+            return np.nanmean(np.array(scores) * untouched, 1)
+        for column, t in enumerate(np.nanargmin(scores[-1] * untouched, 0).tolist()):
+            untouched[t, column] = np.nan
+            truth = sequence.truth(project.video.name(t)) == ids[column]
+            correct(project, tracker, Target("object", ids[column]), t, truth)
 
 
 def main(_: list[str]) -> None:
@@ -80,7 +87,7 @@ def main(_: list[str]) -> None:
             tempfile.TemporaryDirectory() as folder,
             contextlib.closing(Project.create(folder, sequence.video, PRESET.value)) as project,
         ):
-            table.append(100 * np.array(rounds(sequence, project, tracker)))
+            table.append(100 * rounds(sequence, project, tracker))
         print(sequence.name, table[-1].mean(1).round(1), flush=True)
     for count, score in enumerate(np.hstack(table).mean(1)):
         print(f"{count} corrections: J&F {score:.1f}")

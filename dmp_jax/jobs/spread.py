@@ -12,7 +12,7 @@ from dmp_jax.media.video import Video
 from dmp_jax.tracking.tracker import Tracker
 
 _FADED = 1 / 8  # Of the largest disagreement so far.
-_MIDWAY = 0.1  # The disagreement that it costs to hand over a whole gap away from its middle.
+_UNFAIR = 0.3  # The disagreement that it costs to hand over a whole gap away from the fair share.
 
 
 class Stretch(NamedTuple):
@@ -32,15 +32,21 @@ def origin_of(*causes: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(causes).encode()).digest()[:7])
 
 
-def handover(disagreements: Sequence[float]) -> int:
-    """How many frames a correction keeps: up to the one where both directions agree best.
+def handover(comparisons: Sequence[tuple[float, float, float]]) -> int:
+    """The last frame that a correction keeps, counted from 0, or -1 for none.
 
-    Each direction is taken to be right from its own keyframe to there. Between equals, the middle
-    of the gap is chosen.
+    It is where both directions agree best, each being right from its own keyframe to there. Between
+    frames that agree equally, the gap is shared by confidence, so that a direction that saw nothing
+    gets none of it.
+
+    Args:
+        comparisons: Each frame's disagreement, the correction's confidence and its rival's.
     """
-    count = len(disagreements)
-    costs = disagreements + _MIDWAY * abs(np.arange(count) / count - 0.5)
-    return int(costs.argmin())
+    disagreements, ours, theirs = np.transpose(comparisons)
+    share = ours.sum() / (ours.sum() + theirs.sum() + 1e-9)
+    places = np.arange(-1, len(comparisons))
+    costs = _UNFAIR * abs((places + 1) / len(comparisons) - share)
+    return int(places[(costs + np.r_[disagreements[0], disagreements]).argmin()])
 
 
 def _keep_only(tracker: Tracker, targets: Collection[Target]) -> None:
@@ -63,7 +69,7 @@ def spread(
     done early if it has faded: if it now differs far less from its rival than it did.
     """
     active = {stretch.target: stretch for stretch in stretches}
-    differences: dict[Target, list[float]] = {target: [] for target in active}
+    comparisons: dict[Target, list[tuple[float, float, float]]] = {target: [] for target in active}
     peaks = dict.fromkeys(active, 0.0)
     numbers = max((stretch.frames for stretch in stretches), key=len)
     reading = video.frames if numbers.step > 0 else video.backwards
@@ -72,15 +78,16 @@ def spread(
         found = split(tracker.step(frame.rgb))
         findings.put(frame.number, ((x.origin, x.target, found[x.target]) for x in active.values()))
         for target, frames, origin, rival in list(active.values()):
-            done, history = frame.number == frames[-1], differences[target]
+            done, history = frame.number == frames[-1], comparisons[target]
             if rival is not None:
-                other = findings.get(target, frame.number, rival)
-                history.append(disagreement(found[target], other, frame.rgb.shape) if other else 1)
-                peaks[target] = max(peaks[target], history[-1])
-                if faded := history[-1] <= _FADED * peaks[target]:
+                ours, other = found[target], findings.get(target, frame.number, rival)
+                apart = disagreement(ours, other, frame.rgb.shape) if other else 1
+                history.append((apart, ours.confidence, other.confidence if other else 0))
+                peaks[target] = max(peaks[target], apart)
+                if faded := apart <= _FADED * peaks[target]:
                     findings.settle(origin, frame.number, 0)
                 elif done:
-                    findings.settle(origin, frames[handover(history)], frame.number)
+                    findings.settle(origin, frames.start - handover(history), frame.number)
                 done |= faded
             if done:
                 del active[target]

@@ -44,7 +44,7 @@ def test_an_edit_outdates_only_what_depends_on_it_and_undo_brings_that_back(proj
     assert stale(project) == {ONE: [2, 3, 4, 6, 7, 8], TWO: []}
     assert lefts(project) == [2] * 5 + [14] + [2] * 6  # Old results stay in view.
     assert list(project.track(StandIn())) == [4, 3, 2, 6, 7, 8, 8, 7, 6]
-    assert lefts(project) == [2, 2, 2, 14, 14, 14, 14, 2, 2, 2, 2, 2]
+    assert lefts(project) == [2, 2, 2, 2, 14, 14, 14, 14, 2, 2, 2, 2]
     project.undo()
     assert not project.results.pending() and lefts(project) == [2] * 12
     project.redo()
@@ -109,7 +109,7 @@ def test_an_absence_needs_a_drawing_and_the_smaller_object_is_in_front(project):
     project.draw(ONE, 8, square(2, side=20))
     project.draw(TWO, 0, square(4))
     list(project.track(StandIn()))
-    assert lefts(project) == [-1] * 5 + [2] * 7
+    assert lefts(project) == [-1] * 3 + [2] * 9
     assert {result.mask[6, 6] for _, result in project.results.tracks().tracked()} == {2}
 
 
@@ -119,7 +119,7 @@ def test_an_object_is_not_looked_for_between_two_absences(project):
     for frame in (3, 11):
         project.draw(ONE, frame, square(0, side=0))
     assert list(project.track(StandIn())) == [2, 1]
-    assert lefts(project)[3:] == [-1] * 9 and stale(project) == {ONE: []}
+    assert lefts(project) == [2] * 3 + [-1] * 9 and stale(project) == {ONE: []}
 
 
 def test_a_refused_edit_changes_nothing(project):
