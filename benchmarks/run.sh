@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Every check that depends on the hardware, on whichever device JAX finds. Each stage resumes.
-#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [decoder] [score] [i3d]
-# SPEED, TRAIN, ADAPTER, DECODER and SWEEP replace the flags of speed.py, the three training runs and
-# the I3D sweep. SPLIT names the DAVIS split to score.
+#   VIDEOS=unlabeled/ DAVIS=DAVIS/ OUT=results/ benchmarks/run.sh [tests] [speed] [train] [decoder] [refiner] [score] [i3d]
+# SPEED, TRAIN, ADAPTER, DECODER, REFINER and SWEEP replace the flags of speed.py, the four training
+# runs and the I3D sweep. SPLIT names the DAVIS split to score.
 set -euo pipefail
 here=$(dirname "$0")
 : "${OUT:?name a folder for the results}"
-[[ $# -gt 0 ]] || set -- tests speed train decoder score i3d
+[[ $# -gt 0 ]] || set -- tests speed train decoder refiner score i3d
 
 for stage; do
   case $stage in
@@ -27,6 +27,10 @@ for stage; do
       # shellcheck disable=SC2086
       "${job[@]}" --flagfile "$here/../launch/decoder.flags" --workdir "$OUT/decoder" \
         --adapter "$OUT/adapter" ${DECODER:---steps=30000 --batch=16 --clips=8000} ;;
+    refiner)
+      # shellcheck disable=SC2086
+      python -m dmp_jax train --flagfile "$here/../launch/refiner.flags" --dataset video_folder \
+        --data_dir "$OUT/data" --workdir "$OUT/refiner" ${REFINER:---steps=60000 --batch=32 --clips=20000} ;;
     score)
       for preset in fast accurate; do
         [[ -e $OUT/$preset/config.json ]] || python -m dmp_jax evaluate davis --root "${DAVIS:?}" \

@@ -16,7 +16,13 @@ from dmp_jax.common.errors import InputError
 if TYPE_CHECKING:
     from dmp_jax.evaluation.benchmark import Benchmark
 
-_SPLITS = {"davis": "val", "youtube-vos": "valid", "jhmdb": "test", "folders": "all"}
+_SPLITS = {
+    "davis": "val",
+    "youtube-vos": "valid",
+    "jhmdb": "test",
+    "tapvid": "first",
+    "folders": "all",
+}
 
 
 def _define(values: flags.FlagValues) -> None:
@@ -38,12 +44,14 @@ def _define(values: flags.FlagValues) -> None:
 
 
 def _open(name: str, root: Path, split: str, values: flags.FlagValues) -> "Benchmark":
-    from dmp_jax.evaluation import davis, folders, jhmdb, youtube_vos
+    from dmp_jax.evaluation import davis, folders, jhmdb, tapvid, youtube_vos
 
     if name == "davis":
         return davis.Davis(root, split, values.year and int(values.year), values.prompt)
     if values.prompt != "mask":
         raise InputError("--prompt is for davis only")
+    if name == "tapvid":
+        return tapvid.TapVid(root, split)
     if name == "folders":
         return folders.Folders(Path(values.frames), root, split)
     return jhmdb.Jhmdb(root, split) if name == "jhmdb" else youtube_vos.YoutubeVos(root, split)
@@ -72,9 +80,8 @@ def _run(values: flags.FlagValues, name: str) -> None:
     names = {*table_names(split), SUBMISSION, CONFIG}
     names |= {path.name for pattern in table_names("*") for path in out.glob(pattern)}
     names |= {x for x in ("masks", "points") if (out / x).resolve() != stored.resolve()}
-    earlier = partial(
-        unlisted, (*table_names("*"), SUBMISSION, "masks/*/*.png", "points/*/*/joints.npy")
-    )
+    kept = "masks/*/*.png", "points/*/*/joints.npy", "points/*/tracks.npy"
+    earlier = partial(unlisted, (*table_names("*"), SUBMISSION, *kept))
     written = {*table_names(split), SUBMISSION, CONFIG, benchmark.folder}
     sequences = set() if values.predictions else {job.name for job in benchmark.jobs()}
 
@@ -111,7 +118,7 @@ def _run(values: flags.FlagValues, name: str) -> None:
 
 
 COMMAND = Command(
-    "Score a preset, or stored predictions, on davis, youtube-vos, jhmdb or folders.",
+    "Score a preset, or stored predictions, on davis, youtube-vos, jhmdb, tapvid or folders.",
     "evaluate BENCHMARK --root DIR [--split NAME] [--preset NAME | --predictions DIR] --out DIR",
     _define,
     _run,

@@ -14,12 +14,13 @@ from dmp_jax.training.config import (
     TaskConfig,
 )
 
+_UNUSED = {"adapter": ("adapter", "init"), "refiner": ("adapter", "weights", *SHARED_SETTINGS)}
+
 
 def _define(values: flags.FlagValues) -> None:
-    meaning = "The ResNet that gives features, the adapter that tunes them, or the mask decoder."
-    flags.DEFINE_enum(
-        "task", "encoder", ["encoder", "adapter", "decoder"], meaning, flag_values=values
-    )
+    meaning = "The ResNet, the adapter that tunes it, the masks' decoder or the points' refiner."
+    tasks = ["encoder", "adapter", "decoder", "refiner"]
+    flags.DEFINE_enum("task", "encoder", tasks, meaning, flag_values=values)
     flags.DEFINE_string("videos", None, "A folder of videos or frame folders.", flag_values=values)
     flags.DEFINE_string("dataset", None, "Or a dataset from `dmp build`.", flag_values=values)
     options.define_data_dir(values)
@@ -33,9 +34,9 @@ def _define(values: flags.FlagValues) -> None:
 def _refuse_other_task(values: flags.FlagValues) -> None:
     """A flag that the chosen task would ignore is a mistake."""
     other = DecoderConfig if values.task == "encoder" else TaskConfig
-    unused = ["adapter", "init"] * (values.task == "adapter")
+    unused = _UNUSED.get(values.task, ())
     for name in (*(options.read_settings(values, other).keys() - {"init"}), *unused):
-        if values[name].present and name not in SHARED_SETTINGS:
+        if values[name].present and (name in unused or name not in SHARED_SETTINGS):
             raise InputError(f"--{name} does not apply to --task {values.task}")
     if values.init and (values["width"].present or values["distil_width"].present):
         raise InputError("--init keeps the heads that its weights have, so it takes no width")
@@ -62,6 +63,8 @@ def _run(values: flags.FlagValues) -> int:
     places = run.Places(values.workdir, dataset, values.data_dir, values.videos)
     if values.task == "encoder":
         step, flag = run.train_encoder(task, loop, places, values.init), "--weights"
+    elif values.task == "refiner":
+        step, flag = run.train_refiner(decoder, loop, places), "--refiner"
     else:
         step, flag = (
             run.train_on_clips(values.task, task, decoder, loop, places),

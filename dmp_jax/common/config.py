@@ -57,6 +57,20 @@ class MaskConfig:
 
 
 @dataclasses.dataclass(frozen=True)
+class PointConfig:
+    """How points are found."""
+
+    refiner: str = setting(
+        "shipped",
+        "The network that places points: shipped, a workdir or a safetensors file; or none, to "
+        "match the features of every frame as the paper does.",
+    )
+    match_every: int = setting(
+        3, "Frames between matches of whole-frame features, which find lost points.", 1, 1000
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class SegmenterConfig:
     """How clicks and boxes become masks. Tracking itself does not depend on it."""
 
@@ -116,7 +130,7 @@ class MemoryConfig(BankConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class Config(MemoryConfig, MatchingConfig, SegmenterConfig, MaskConfig, EncoderConfig):
+class Config(MemoryConfig, MatchingConfig, SegmenterConfig, PointConfig, MaskConfig, EncoderConfig):
     """Every setting of the tracker. Each part of the code takes only the group that it needs."""
 
     @property
@@ -134,7 +148,12 @@ PRESETS = {
     "accurate": Config(),
     "fast": Config(dino_share=0.0, segmenter="features"),
     "paper": Config(
-        weights="reconstruction", dino_share=0.0, decoder="none", gamma=0.85, segmenter="features"
+        weights="reconstruction",
+        dino_share=0.0,
+        decoder="none",
+        refiner="none",
+        gamma=0.85,
+        segmenter="features",
     ),
 }
 

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
+from dmp_jax.common.numerics import unit
+
 
 def _resample_axis(image: Array, axis: int, low: Array, high: Array, size: int) -> Array:
     step = (high - low) / size
@@ -44,6 +46,19 @@ def warp(image: Float[Array, "h w C"], flow: Float[Array, "2 h w"]) -> Float[Arr
     pixels = jnp.asarray(image).reshape(-1, channels)
     a, b, c, d = (pixels.at[corner + i].get(mode="clip") for i in (0, 1, width, width + 1))
     return (a + across * (b - a)) * (1 - down) + (c + across * (d - c)) * down
+
+
+def unit_features(
+    features: Float[Array, "h w C"], cells: Float[Array, "P 2"]
+) -> Float[Array, "P C"]:
+    """Bilinear features of length 1."""
+    last = jnp.array(features.shape[1::-1]) - 1
+    cells = jnp.clip(cells, 0, last)
+    low, total = jnp.floor(cells).astype(jnp.int32), jnp.zeros(())
+    for corner in jnp.indices((2, 2)).reshape(2, -1).T:
+        x, y = jnp.minimum(low + corner, last).T
+        total += (1 - abs(cells - low - corner)).prod(-1, keepdims=True) * features[y, x]
+    return unit(total)
 
 
 def shifted(x: Float[Array, "*B h w"], dy: int, dx: int) -> Float[Array, "*B h w"]:

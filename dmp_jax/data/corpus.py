@@ -25,7 +25,8 @@ _MAX_CUTOUTS = 2000
 _CROWDS = 8  # One clip in this many shows a crowd of look-alikes.
 
 
-def _kept(path: Path, make: Callable[[], Arrays]) -> Arrays:
+def kept(path: Path, make: Callable[[], Arrays]) -> Arrays:
+    """The arrays in `path`, which `make` gives if there is no such file yet."""
     if not path.exists():
         arrays: Any = make()
         with atomic.replacing(path) as scratch:
@@ -67,7 +68,7 @@ class Corpus:
 
     def __getitem__(self, index: int) -> Arrays:
         """The fields of a `scenes.Clip`, with each frame's `cells` and `tokens`."""
-        return _kept(self._folder / f"{index}.npz", functools.partial(self._make, index))
+        return kept(self._folder / f"{index}.npz", functools.partial(self._make, index))
 
     @functools.cached_property
     def _cutouts(self) -> list[scenes.Cutout]:
@@ -78,7 +79,7 @@ class Corpus:
 
         chosen = range(0, len(self._examples), -(-len(self._examples) // _MAX_CUTOUTS))
         found = (
-            _kept(self._folder / f"cutouts/{index}.npz", functools.partial(cut, index))
+            kept(self._folder / f"cutouts/{index}.npz", functools.partial(cut, index))
             for index in tqdm.tqdm(chosen, "Cutting out objects", leave=False)
         )
         return [list(views.values()) for views in found if views]

@@ -41,7 +41,9 @@ class _Actor(NamedTuple):
     depth: float  # The object is at 0, and greater is nearer.
 
 
-def _footage(example: dict[str, Any], rng: Rng) -> Footage:
+def random_footage(examples: Sequence[dict[str, Any]], rng: Rng) -> Footage:
+    """One of a dataset's clips, which plays back and forth from a random frame."""
+    example = examples[int(rng.integers(len(examples)))]
     frames = example["frames"]
     start = int(rng.integers(len(frames)))
     decoded = functools.cache(lambda number: decode_image(frames[number], example["name"]))
@@ -143,7 +145,7 @@ def _layer(actor: _Actor, t: float, side: int, mirrored: bool) -> tuple[np.ndarr
     return rgba[..., :3], rgba[..., 3] / 255, cv2.remap(drawing.parts, xy, None, cv2.INTER_NEAREST)
 
 
-def _smeared(image: np.ndarray, motion: np.ndarray) -> np.ndarray:
+def smeared(image: np.ndarray, motion: np.ndarray) -> np.ndarray:
     """Motion blur along `motion`, in pixels."""
     reach = min(int(abs(motion).max() / 2), 6)
     if not reach:
@@ -229,7 +231,7 @@ class _Scene:
         )
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         rgb = cv2.warpAffine(scene, matrix, (side, side), None, flags, cv2.BORDER_REFLECT)
-        rgb = _smeared(cv2.transform(rgb, self.tint).astype(np.float32), self.shutter * self.speed)
+        rgb = smeared(cv2.transform(rgb, self.tint).astype(np.float32), self.shutter * self.speed)
         ground = cv2.warpAffine(self.ground, np.column_stack([np.eye(2), offset]), (side, side))
         return rgb, ((cv2.blur(ground, (25, 25)) > 1.8) & (not moving)).astype(np.float32)
 
@@ -271,8 +273,8 @@ class _Scene:
                 rgb *= (1 - self.dark * shadow)[..., None]
                 regions[(shadow > 0.5) & (regions == 0)] = SHADOW
             motion = (actor.pose(t + self.shutter) - actor.pose(t)) @ (CANVAS / 2, CANVAS / 2, 1)
-            cover = _smeared(alpha, motion)[..., None]
-            rgb = rgb * (1 - cover) + _smeared(colour * alpha[..., None], motion)
+            cover = smeared(alpha, motion)[..., None]
+            rgb = rgb * (1 - cover) + smeared(colour * alpha[..., None], motion)
             owned = index == 0 and (self.parts[parts] if self.kind == "part" else True)
             mask = mask * (1 - alpha) + alpha * owned
             regions = np.where(alpha > 0.5, index * PARTS + np.maximum(parts, 1), regions)
@@ -286,10 +288,7 @@ def make_clip(
 
     In a `crowd`, all that is pasted looks the same as the object. The first two frames show it.
     """
-
-    def footage() -> Footage:
-        return _footage(examples[int(rng.integers(len(examples)))], rng)
-
+    footage = functools.partial(random_footage, examples, rng)
     while True:
         scene = _Scene(rng, side, footage, cutouts, crowd)
         clip = Clip(*map(np.stack, zip(*map(scene.frame, range(FRAMES)), strict=True)))

@@ -83,7 +83,7 @@ def texture(rng: Rng, footage: Footage) -> Callable[[float, np.ndarray, float], 
     return paint
 
 
-def _outline(rng: Rng, radii: np.ndarray) -> Float[np.ndarray, "corners 2"]:
+def outline(rng: Rng, radii: np.ndarray) -> Float[np.ndarray, "corners 2"]:
     """A blob, a polygon or a box."""
     kind = rng.random()
     if kind < 0.15:
@@ -107,7 +107,7 @@ def _limb(rng: Rng, root: np.ndarray, heading: float) -> Callable[[float], tuple
     kind = rng.choice(["leg", "wheel", "head", "line"], p=[0.55, 0.13, 0.2, 0.12])
     sway, bend = swing(rng, rng.uniform(0, 0.8), 2), rng.normal() * 0.6
     length, width = rng.uniform(20, 48), log_uniform(rng, 4, 24)
-    shape, spokes = _outline(rng, rng.uniform(10, 30, 2)), rng.choice([0, 0, 3, 7])
+    shape, spokes = outline(rng, rng.uniform(10, 30, 2)), rng.choice([0, 0, 3, 7])
     widths = (width, width * rng.uniform(0.5, 1)) if kind == "leg" else (rng.uniform(1, 3.5),) * 2
 
     def draw(t: float) -> tuple[np.ndarray, np.ndarray, float]:
@@ -140,7 +140,7 @@ def jointed(rng: Rng, footage: Callable[[], Footage]) -> Sprite:
     """A body with limbs that swing, in a few textures."""
     radii = np.array([rng.uniform(35, 75), log_uniform(rng, 14, 60)])
     radii *= 1 if rng.random() < 0.93 else (1.5, 0.08)  # A stick.
-    body = _outline(rng, radii) @ rotation(rng.uniform(0, np.pi)).T
+    body = outline(rng, radii) @ rotation(rng.uniform(0, np.pi)).T
     paints = [texture(rng, footage()) for _ in range(rng.integers(1, 5))]
     limbs = []
     for _ in range(rng.choice([0, 0, 1, 2, 3, 4, 5, 6, 7])):

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
 import tqdm
+from jaxtyping import Float
 
 from dmp_jax.common import atomic
-from dmp_jax.common.errors import InputError
+from dmp_jax.common.errors import InputError, first_line
 from dmp_jax.common.threads import write_behind
 from dmp_jax.media.frames import Frame
 from dmp_jax.media.indexed import write_mask
@@ -18,6 +20,8 @@ from dmp_jax.tracking.result import Result, Tracked
 
 if TYPE_CHECKING:
     from dmp_jax.tracking.tracker import Tracker
+
+Guesses = Float[np.ndarray, "T P 3"]  # x, y, and 1 if the point is called visible.
 
 SUBMISSION = "submission.zip"
 
@@ -49,6 +53,27 @@ def save_masks(folder: Path, tracked: Iterable[tuple[Frame, Result]]) -> None:
     with write_behind(write_mask) as submit:
         for frame, result in tracked:
             submit(folder / f"{frame.name}.png", result.mask)
+
+
+def save_points(name: str, count: int, folder: Path, tracked: Tracked) -> None:
+    """Writes the `Guesses` of the points 0 to `count`, with zeros for those not given yet."""
+    frames = []
+    for _, result in tracked:
+        frames.append(rows := np.zeros((count, 3), np.float32))
+        rows[np.array(result.point_ids, int)] = np.column_stack([result.points, result.visible])
+    np.save(folder / name, frames)
+
+
+def load_points(path: Path, count: int, frames: int | None = None) -> Guesses:
+    """Reads what `save_points` wrote, which must have `count` points and any given `frames`."""
+    try:
+        guesses = np.load(path)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"cannot read {path}: {first_line(error)}") from error
+    if guesses.shape[1:] != (count, 3) or frames not in (None, len(guesses)):
+        expected = f"({frames or 'frames'}, {count}, 3)"
+        raise InputError(f"{path} has the shape {guesses.shape}, not {expected}")
+    return guesses
 
 
 def write_submission(out: Path, predictions: Path, names: Iterable[str], prefix: str = "") -> str:

@@ -7,16 +7,14 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from dmp_jax.common.errors import InputError, first_line
+from dmp_jax.common.errors import InputError
 from dmp_jax.common.tables import write_table
 from dmp_jax.data import layouts
-from dmp_jax.evaluation.benchmark import Job
+from dmp_jax.evaluation.benchmark import Guesses, Job, load_points, save_points
 from dmp_jax.media.video import Video, open_video
 from dmp_jax.prompts.timeline import Prompts
-from dmp_jax.tracking.result import Tracked
 
 Joints = Float[np.ndarray, "T J 2"]
-Guesses = Float[np.ndarray, "T J 3"]  # x, y, and 1 unless the joint is lost.
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5)
 _FILE = "joints.npy"
@@ -63,21 +61,6 @@ def _prompts(video: Video, joints: Joints) -> Prompts:
     return Prompts(points={0: dict(enumerate(np.clip(joints[0], 0, last)))})
 
 
-def _save(folder: Path, tracked: Tracked) -> None:
-    rows = [np.column_stack([result.points, result.visible]) for _, result in tracked]
-    np.save(folder / _FILE, np.array(rows, np.float32))
-
-
-def _load(path: Path, joints: Joints) -> Guesses:
-    try:
-        guesses = np.load(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"cannot read {path}: {first_line(error)}") from error
-    if guesses.shape[1:] != (joints.shape[1], 3):
-        raise InputError(f"{path} has the shape {guesses.shape}, not (frames, joints, 3)")
-    return guesses
-
-
 class Jhmdb:
     """Split 1, with 15 joints given in the first frame."""
 
@@ -96,13 +79,16 @@ class Jhmdb:
     def jobs(self) -> list[Job]:
         """The sequences."""
         return [
-            Job(name, video, partial(_prompts, video, x), _save) for name, video, x in self._clips
+            Job(name, video, partial(_prompts, video, x), partial(save_points, _FILE, x.shape[1]))
+            for name, video, x in self._clips
         ]
 
     def finish(self, predictions: Path, out: Path) -> str:
         """Writes each method's PCK under each rule for lost joints."""
         methods = {
-            "tracker": [(_load(predictions / n / _FILE, x), x) for n, _, x in self._clips],
+            "tracker": [
+                (load_points(predictions / n / _FILE, x.shape[1]), x) for n, _, x in self._clips
+            ],
             "left in place": [(left_in_place(video, x), x) for _, video, x in self._clips],
             "Lucas-Kanade": [(lucas_kanade(video, x), x) for _, video, x in self._clips],
         }

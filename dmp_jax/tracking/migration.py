@@ -1,6 +1,8 @@
-"""Carries a state of format 1 over to the windowed tracker.
+"""Carries states of formats 1 and 2 over to today's tracker.
 
-That format holds the last frame in grey and, for a few frames, each cell's features, chroma and
+Neither holds the patches that the refiner needs, so their points go on by the paper's method.
+
+Format 1 holds the last frame in grey and, for a few frames, each cell's features, chroma and
 labels. From those the last frame and its masks are rebuilt, and each object starts again there.
 """
 
@@ -39,6 +41,20 @@ def settings(header: tensorfile.Header, config: Config) -> dict[str, Any]:
     if config.windowed:
         return {name: stored[name] for name in _FEATURES}
     return {name: value for name, value in stored.items() if name not in _REMOVED}
+
+
+def known_weights(loaded: Model, version: int) -> Model:
+    """The model without the networks that came after the format `version`."""
+    later = {1: ("adapter", "decoder", "refiner"), 2: ("refiner",)}.get(version, ())
+    absent: dict[str, Any] = dict.fromkeys(later)
+    return loaded._replace(**absent)
+
+
+def refined(header: tensorfile.Header, loaded: Model) -> bool:
+    """Whether the points of a state, and any that join them, go on with the refiner."""
+    if not header["points"]:
+        return loaded.refiner is not None
+    return header["version"] > 2 and bool(header["refined"])
 
 
 def _frames(saved: Saved) -> list[tuple[np.ndarray, np.ndarray]]:

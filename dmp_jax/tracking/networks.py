@@ -12,7 +12,7 @@ from dmp_jax.common.config import Config, EncoderConfig, make_config
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.settings import check
 from dmp_jax.common.weightfile import Variables
-from dmp_jax.encoders import adapter, decoder
+from dmp_jax.encoders import adapter, decoder, refiner
 from dmp_jax.encoders.adapter import Adapter
 from dmp_jax.encoders.backbone import Backbone, Function, load_backbone
 from dmp_jax.encoders.features import Encoder, encode, load_encoder
@@ -32,12 +32,13 @@ class TracedConfig(Config):
 
 
 class Model(NamedTuple):
-    """Settings and weights. Without a `decoder`, masks follow the paper's method."""
+    """Settings and weights. Without a `decoder` or a `refiner`, the paper's method stands in."""
 
     config: Config
     encoder: Encoder
     adapter: Adapter
     decoder: Variables | None
+    refiner: Variables | None = None
 
     @property
     def channels(self) -> int:
@@ -46,7 +47,7 @@ class Model(NamedTuple):
 
     def digest(self) -> str:
         """A SHA-256 of all the weights, wherever they came from."""
-        return weightfile.digest((self.encoder, self.adapter, self.decoder))
+        return weightfile.digest(self[1:])
 
 
 def _encoder_source(config: Config) -> tuple:
@@ -65,16 +66,20 @@ def build_model(
     same = like is not None and _encoder_source(like.config) == _encoder_source(config)
     encoder = like.encoder if like and same else load_encoder(config)
     encoder = dataclasses.replace(encoder, backbone=backbone) if backbone else encoder
+    if like and like.config.refiner == config.refiner:
+        placer = like.refiner
+    else:
+        placer = None if config.refiner == "none" else jax.device_put(refiner.load(config.refiner))
     if not config.windowed:
-        return Model(config, encoder, {}, None)
+        return Model(config, encoder, {}, None, placer)
     if (
         like
         and same
         and (like.config.adapter, like.config.decoder) == (config.adapter, config.decoder)
     ):
-        return like._replace(config=config)
+        return like._replace(config=config, refiner=placer)
     learned = adapter.load(config.adapter, encoder), decoder.load(config.decoder)
-    return Model(config, encoder, *jax.device_put(learned))
+    return Model(config, encoder, *jax.device_put(learned), placer)
 
 
 def load_model(preset: str = "accurate", encoder: Function | None = None, **settings: Any) -> Model:

@@ -61,7 +61,7 @@ class Result:
         point_ids: The id of each point given so far.
         points: Where each is, as (x, y) in the frame's pixels. A guess, for one that is hidden.
         visible: Whether each is in view.
-        point_confidence: How alike each looks to what was marked, halved while it is hidden.
+        point_confidence: From 0 to 1. It falls as a point may have drifted, and while it is hidden.
         patches: What `probability` reads. An object that was drawn in this frame has none.
     """
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
-from dmp_jax.common import devices, weightfile
+from dmp_jax.common import devices
 from dmp_jax.common.config import PAPER_SETTINGS, Config, check_limits
 from dmp_jax.common.errors import InputError, size_of
 from dmp_jax.common.settings import differences
@@ -28,7 +29,7 @@ from dmp_jax.prompts.points import checked_points
 from dmp_jax.tracking import migration, networks, snapshot
 from dmp_jax.tracking.box_prompt import object_in_box
 from dmp_jax.tracking.paper_objects import PaperObjects
-from dmp_jax.tracking.point_tracker import PointTracker
+from dmp_jax.tracking.point_tracker import Shot, point_tracker
 from dmp_jax.tracking.result import Masks, Picture, Result
 from dmp_jax.tracking.segmenter import Segmenter, shared_segmenter
 from dmp_jax.tracking.windowed_objects import WindowedObjects
@@ -90,7 +91,7 @@ class Tracker:
             self._size: scaling.Size | None = None
             self._grey = np.zeros((0, 0), np.uint8)  # The last frame, at the working size.
             self._objects = (WindowedObjects if self.config.windowed else PaperObjects)(self.model)
-            self._points = PointTracker(self.config.stride)
+            self._points = point_tracker(self.model, self.model.refiner is not None)
             self._reader: object = None  # Stands for the call of `track` that may go on.
 
     def copy(self, device: Any = None, config: Config | None = None) -> "Tracker":
@@ -156,13 +157,14 @@ class Tracker:
         return object_in_box(self.model, frame, checked_boxes([box], frame.shape[:2])[1])
 
     def needs_features(self, points: bool) -> bool:
-        """Whether `step` reads what `encode` gives, in a job with or without new `points`."""
-        return points or bool(self.point_ids) or not self.config.windowed
+        """Whether every `step` reads what `encode` gives, in a job with or without new `points`."""
+        matched = (points or bool(self.point_ids)) and not self._points.refined
+        return matched or not self.config.windowed
 
     def encode(self, frame: UInt8[np.ndarray, "H W 3"]) -> Float[Array, "h w C"]:
         """A whole frame's features, which copies of this tracker can share through `step`.
 
-        Points and the paper's method read them. Objects that are followed in windows do not.
+        The paper's method reads them, and points do in one frame of `match_every`.
         """
         return networks.features(self.model, self._shrunk(frame))
 
@@ -195,29 +197,28 @@ class Tracker:
         with self._alone():
             small = self._shrunk(frame)
             size: scaling.Size = (np.shape(frame)[0], np.shape(frame)[1])
-            zoom = np.divide(small.shape[:2], size)[::-1]
             placed = {} if points is None else checked_points(points, size, self._points.ids)
             mask = self._drawn(np.asarray(frame), mask, boxes, clicks)
             if both := {*(absent := self._known(absent))} & {*ids_in(mask)}:
                 raise InputError(f"object {min(both)} is both marked and absent")
-            has_objects = bool(mask is not None or self.ids)
-            has_points = bool(placed or self._points.ids)
             if features is not None:
                 self._check_features(features, small)
-            elif (has_objects or has_points) and self.needs_features(has_points):
-                features = networks.features(self.model, small)
+
+            @functools.cache
+            def encoded() -> Float[Array, "h w C"]:
+                given = networks.features(self.model, small) if features is None else features
+                return jax.device_put(given)
 
             masks, grey = Masks(np.zeros(size, np.uint8), {}, {}), _to_grey(small)
-            if has_objects:
-                picture = Picture(np.asarray(frame), small, features)
-                masks = self._objects.step(picture, mask, absent)
+            if mask is not None or self.ids:
+                whole = None if self.config.windowed else encoded()
+                masks = self._objects.step(Picture(np.asarray(frame), small, whole), mask, absent)
                 masks = masks if mask is None else _as_drawn(masks, mask)
-            if features is not None and has_points:
-                given = {name: (xy + 0.5) * zoom - 0.5 for name, xy in placed.items()}
-                self._points.step(self._grey, grey, features, given)
+            if placed or self._points.ids:
+                shot = Shot(self.frame, np.asarray(frame), self._grey, grey, encoded)
+                self._points.step(shot, placed)
             self._size, self._grey, self.frame = size, grey, self.frame + 1
-            xy, visible, likeness = self._points.found()
-            tracks = self.point_ids, (xy + 0.5) / zoom - 0.5, visible, likeness
+            tracks = self.point_ids, *self._points.found(size)
             confidence = dict(sorted(masks.confidence.items()))
             return Result(self.frame - 1, masks.ids, confidence, *tracks, masks.patches)
 
@@ -295,7 +296,7 @@ class Tracker:
                 "size": self._size,
                 "frame": int(self.frame),
             }
-            header |= {**self._objects.header(), "points": names}
+            header |= {**self._objects.header(), "points": names, "refined": self._points.refined}
             arrays = {
                 "grey": self._grey,
                 "objects": self._objects.state,
@@ -314,16 +315,16 @@ class Tracker:
             size, frame, names = tuple(header["size"]), int(header["frame"]), header["points"]
             working = scaling.working_size(size, self.config.short_side)
             grey = saved.load("grey", jax.ShapeDtypeStruct(working, np.uint8))
-            tracks = saved.load("points", self._points.layout(len(names), self.model.channels))
+            points = point_tracker(self.model, migration.refined(header, self.model))
+            points.ids = {name: row for row, name in enumerate(names)}
+            points.tracks = saved.load("points", points.layout(len(names), size)) if names else None
             objects.ids = header["objects"]
             if objects.ids and header["version"] == 1 and self.config.windowed:
                 objects.state = migration.followers(self.model, saved, grey)
             elif objects.ids:
                 objects.state = saved.load("objects", objects.layout(header))
-            rows = {name: row for row, name in enumerate(names)}
             self.reset(frame)
-            self._size, self._grey, self._objects = size, grey, objects
-            self._points.ids, self._points.tracks = rows, tracks
+            self._size, self._grey, self._objects, self._points = size, grey, objects, points
 
     def ended_on(self, frame: UInt8[np.ndarray, "H W 3"]) -> bool:
         """Whether `frame` is the one that was tracked last, as it must be to resume a video."""
@@ -335,11 +336,9 @@ class Tracker:
         """What a saved state depends on. Weights count by their values, wherever they lie."""
         settings = dataclasses.asdict(self.config)
         idle = ["segmenter", "sam", *PAPER_SETTINGS * self.config.windowed]
-        for name in ("dino", "adapter", "decoder", "dtype", *idle):
+        for name in ("dino", "adapter", "decoder", "refiner", "dtype", *idle):
             del settings[name]
-        # Format 1 knew only the encoder.
-        encoder = version == 1 and weightfile.digest(self.model.encoder)
-        return settings | {"weights": (encoder or self.model.digest())[:16]}
+        return settings | {"weights": migration.known_weights(self.model, version).digest()[:16]}
 
     def _shrunk(self, frame: np.ndarray) -> Any:
         """Checks a frame, and brings it to the working size, at which whole frames are encoded."""

@@ -46,13 +46,15 @@ class TaskConfig(ClipConfig):
 
 @dataclasses.dataclass(frozen=True)
 class DecoderConfig:
-    """The tasks that learn from made-up clips: the adapter's and the decoder's."""
+    """The tasks that learn from made-up clips: the adapter's, decoder's and refiner's."""
 
-    clips: int = setting(1200, "adapter, decoder: how many clips to make up.", 1)
+    clips: int = setting(1200, "adapter, decoder, refiner: how many clips to make up.", 1)
     weights: str = setting("distilled", "adapter, decoder: the ResNet that encodes those clips.")
     adapter: str = setting("shipped", "decoder: the adapter; shipped, none, a workdir or a file.")
     init: str = setting(
         "",
-        "encoder, decoder: weights to fine-tune; shipped, a workdir or a file. The encoder then "
-        + "takes {steps} steps at a rate of {learning_rate} by default.".format(**FINE_TUNING),
+        "encoder, decoder, refiner: weights to fine-tune; shipped, a workdir or a file. The "
+        + "encoder then takes {steps} steps at a rate of {learning_rate} by default.".format(
+            **FINE_TUNING
+        ),
     )

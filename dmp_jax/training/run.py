@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from dmp_jax.common.errors import InputError
 from dmp_jax.common.store import Store
-from dmp_jax.data import catalogue, clips, episodes, loader
+from dmp_jax.data import catalogue, clips, episodes, loader, tracks
 from dmp_jax.data.builders import VideoBuilder
 from dmp_jax.training import hosts, loop
 from dmp_jax.training.adapter_task import AdapterTask
 from dmp_jax.training.config import DecoderConfig, LoopConfig, TaskConfig
 from dmp_jax.training.decoder_task import DecoderTask
+from dmp_jax.training.refiner_task import RefinerTask
 from dmp_jax.training.task import ReconstructionTask
 from dmp_jax.training.workdir import Workdir, claim
 
@@ -88,5 +89,19 @@ def train_on_clips(
         source = task.corpus(examples, folder, loop_config.seed)
         batches = partial(
             loader.batches, source, episodes.sample, loop_config.batch, loop_config.seed
+        )
+        return int(loop.train(task, batches, loop_config, workdir, identity).step)
+
+
+def train_refiner(config: DecoderConfig, loop_config: LoopConfig, places: Places) -> int:
+    """Trains the points' refiner, or resumes, and returns the step reached."""
+    loop.check_loop(loop_config)
+    task = RefinerTask(config)
+    with _opened(places) as (workdir, builder, identity):
+        examples: Any = builder.as_data_source(split="train")
+        folder = Path(builder.data_dir).with_name("refiner_clips")
+        source = tracks.Corpus(examples, folder, config.clips, loop_config.seed)
+        batches = partial(
+            loader.batches, source, tracks.sample, loop_config.batch, loop_config.seed
         )
         return int(loop.train(task, batches, loop_config, workdir, identity).step)

@@ -1,11 +1,15 @@
 import csv
 
 import cv2
+import jax
 import numpy as np
 import pytest
 
 from dmp_jax import InputError, Tracker
-from dmp_jax.core import points as core
+from dmp_jax.core.paper import points as paper
+from dmp_jax.media import pyramid
+from dmp_jax.tracking import point_follower
+from dmp_jax.tracking.point_tracker import RefinedPoints
 from tests.support import SMALL, SMALL_FLAGS, write_frames
 
 NOISE = np.random.default_rng(0).integers(0, 256, (2, 40, 64, 3), np.uint8)
@@ -21,8 +25,13 @@ def panned(frames, zoom=1):
     return [cv2.resize(frame, None, None, zoom, zoom, cv2.INTER_CUBIC) for frame in small]
 
 
+@pytest.fixture(params=["shipped", "none"])
+def tracker(request):
+    return Tracker("fast", refiner=request.param, **SMALL)
+
+
 @pytest.fixture
-def tracker():
+def refined():
     return Tracker("fast", **SMALL)
 
 
@@ -49,6 +58,7 @@ def test_points_join_late_are_corrected_and_do_not_recompile(tracker):
     frames = panned(4)
     tracker.step(frames[0], points={"a": START[0]})
     tracker.step(frames[1], points={"a": START[1]})
+    core = point_follower if tracker.model.refiner else paper
     compilations = core.advance._cache_size()
     crowd = np.random.default_rng(0).uniform(30, 110, (300, 2))
     tracker.step(frames[2], points=crowd)
@@ -60,6 +70,68 @@ def test_points_join_late_are_corrected_and_do_not_recompile(tracker):
     assert result.point_ids == ("a", *range(300)) and core.advance._cache_size() == compilations
     np.testing.assert_allclose(result.points[0], START[1] + 2 * VELOCITY, atol=0.5)
     assert (abs(result.points[1:] - crowd - VELOCITY).max(1) < 0.5).mean() > 0.95
+
+
+def on_the_wall(sprite, *poses):
+    """The wall with copies of an RGBA sprite on it, each at (x, y, degrees)."""
+    frame, centre = WALL[:144, :256].astype(np.float32), (np.array(sprite.shape[1::-1]) - 1) / 2
+    for x, y, angle in poses:
+        matrix = cv2.getRotationMatrix2D(tuple(centre), angle, 1)
+        matrix[:, 2] += (x, y) - centre
+        layer = cv2.warpAffine(np.float32(sprite), matrix, (256, 144))
+        frame = frame * (1 - layer[..., 3:] / 255) + layer[..., :3]
+    return frame.round().astype(np.uint8)
+
+
+@pytest.mark.parametrize(("paint", "step"), [(COVER[:80, :80], 15), (np.full((80, 80, 3), 200), 0)])
+def test_points_move_with_a_surface_that_turns_or_is_plain(refined, paint, step):
+    tile, times = np.dstack([paint, np.full((80, 80), 255)]), np.arange(10)
+    frames = [on_the_wall(tile, (80 + 5 * t, 72, step * t)) for t in times]
+    truth = (80 + 5 * times + 72j)[:, None] + np.outer(
+        np.exp(-1j * np.radians(step * times)), [0, 20 + 10j, -15 + 25j]
+    )
+    truth = np.dstack([truth.real, truth.imag])
+    results = list(refined.track(frames, points=truth[0]))
+    np.testing.assert_allclose([x.points for x in results], truth, atol=2)
+    assert results[-1].visible.all()
+
+
+def test_look_alikes_that_cross_are_told_apart_by_their_motion(refined):
+    animal = cv2.circle(np.zeros((15, 15, 4), np.uint8), (7, 7), 6, (250, 240, 230, 255), -1)
+    paths = (128, 72) + np.arange(-8, 9)[:, None, None] * np.array([[7, 2], [-5, 4]])
+    frames = [on_the_wall(animal, (*a, 0), (*b, 0)) for a, b in paths]
+    *_, last = refined.track(frames, points=paths[0])
+    np.testing.assert_allclose(last.points, paths[-1], atol=1)
+
+
+def test_a_point_does_not_depend_on_the_others_or_on_spare_features(refined):
+    frames, rng = panned(7), np.random.default_rng(1)
+    frames[3][60:130, 90:150] = 0
+    alone = list(refined.track(frames, points={"a": START[1]}))
+    assert alone[3].point_confidence < 0.5 < alone[2].point_confidence
+    refined.reset()
+    for t, (frame, expected) in enumerate(zip(frames, alone, strict=True)):
+        given = {(t, i): xy for i, xy in enumerate(rng.uniform(0, 140, (19, 2)))}
+        given |= {} if t else {"a": START[1]}
+        found = refined.step(frame, points=given, features=refined.encode(frame))
+        np.testing.assert_allclose(found.points[19], expected.points[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_the_refiner_s_steps_lower_for_accelerators(refined, platform):
+    tracks = RefinedPoints(refined.model).layout(16, (144, 256))
+    frame, features = (
+        pyramid.build(WALL, point_follower.DEPTH),
+        np.zeros((4, 4, refined.model.channels), np.float32),
+    )
+
+    @jax.jit
+    def step(tracks):
+        tracks = point_follower.advance(refined.model.refiner, frame, tracks)
+        return point_follower.recognise(frame, features, np.full(2, 8.0), tracks)
+
+    exported = jax.export.export(step, platforms=[platform])(tracks)
+    assert [x.shape for x in exported.out_avals] == [x.shape for x in tracks]
 
 
 def test_the_command_writes_points_both_ways_from_mid_video(cli, refused, tmp_path, monkeypatch):

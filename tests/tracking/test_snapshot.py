@@ -43,6 +43,21 @@ def test_format_1_goes_on_on_any_hardware(preset, name, dtype, tmp_path):
     )
 
 
+def test_format_2_goes_on_as_it_would_have_and_its_points_keep_their_method(tmp_path):
+    """Saved after three frames, with a mask and two points, at short_side 48."""
+    tracker = Tracker("fast", short_side=48, dtype="float32")
+    tracker.restore(Path(__file__).with_name("state_format_2.safetensors"))
+    tracker.save(tmp_path / "again.safetensors")
+    tracker.restore(tmp_path / "again.safetensors")
+    result = tracker.step(FRAMES[3])
+    assert (result.frame, result.point_ids, tracker.ids) == (3, ("eye", 3), (1,))
+    assert iou(result.mask == 1, TRUTH[3] == 1) > 0.6
+    np.testing.assert_allclose(result.points, [[54.571, 99.403], [207.525, 29.831]], atol=0.05)
+    assert tracker.needs_features(points=False)
+    tracker.reset()
+    assert not tracker.needs_features(points=True)
+
+
 def altered(folder, change):
     with safetensors.safe_open(format_1(""), "numpy") as file:
         tensors, metadata = safetensors.numpy.load_file(format_1("")), file.metadata()
@@ -83,6 +98,8 @@ def test_what_cannot_be_saved_or_restored_is_refused_and_changes_nothing(tmp_pat
     tracker.save(path)
     with pytest.raises(InputError, match="other settings: weights was"):
         Tracker("fast", weights="reconstruction", **SMALL).restore(path)
+    with pytest.raises(InputError, match="other settings: weights was"):
+        Tracker("fast", refiner="none", **SMALL).restore(path)
     tracker.step(FRAMES[1], points={(1, 2): (9, 9)})
     with pytest.raises(InputError, match="strings or integers"):
         tracker.save(path)
@@ -92,7 +109,7 @@ def test_what_cannot_be_saved_or_restored_is_refused_and_changes_nothing(tmp_pat
         (path.read_bytes()[:-9], "cannot read the state"),
         (path.read_bytes()[:-9000] + bytes(9000), "corrupt"),
         (safetensors.numpy.save(tensors), "not a saved tracker state"),
-        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 3}'}), "later release"),
+        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 4}'}), "later release"),
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from dmp_jax.common.numerics import product, unit
+from dmp_jax.core.sampling import unit_features
 
 _ANCHOR_SHARE = 0.5  # Of the template; the rest is the recent feature.
 _UPDATE_RATE = 0.3
@@ -35,17 +36,6 @@ class Tracks(NamedTuple):
     recent: Float[Array, "P C"]
 
 
-def _sample(features: Float[Array, "h w C"], cells: Float[Array, "P 2"]) -> Float[Array, "P C"]:
-    """Bilinear features of length 1."""
-    last = jnp.array(features.shape[1::-1]) - 1
-    cells = jnp.clip(cells, 0, last)
-    low, total = jnp.floor(cells).astype(jnp.int32), jnp.zeros(())
-    for corner in jnp.indices((2, 2)).reshape(2, -1).T:
-        x, y = jnp.minimum(low + corner, last).T
-        total += (1 - abs(cells - low - corner)).prod(-1, keepdims=True) * features[y, x]
-    return unit(total)
-
-
 def _peak(scores: Float[Array, "h w"], penalty: Float[Array, "h w"]) -> Float[Array, " 2"]:
     """The best cell after the penalty, refined along each axis by a parabola through the scores."""
     y, x = jnp.divmod((scores - penalty).argmax(), scores.shape[1])
@@ -62,7 +52,7 @@ def _peak(scores: Float[Array, "h w"], penalty: Float[Array, "h w"]) -> Float[Ar
 @jax.jit
 def start(features: Float[Array, "h w C"], stride: int, xy: Float[Array, "P 2"]) -> Tracks:
     """Points as they are given."""
-    template = _sample(features, (xy + 0.5) / stride - 0.5)
+    template = unit_features(features, (xy + 0.5) / stride - 0.5)
     sure = jnp.ones(len(xy))
     return Tracks(xy, jnp.zeros_like(xy), sure > 0, sure, template, template)
 
@@ -90,7 +80,7 @@ def advance(
     across, down = jnp.arange(width) - cell[:, :1], jnp.arange(height) - cell[:, 1:]
     penalty = jnp.minimum(_PENALTY * jnp.hypot(down[:, :, None], across[:, None]), _MAX_PENALTY)
     best = jax.vmap(_peak)(scores, penalty)
-    proposed, matched = _sample(features, cell), _sample(features, best)
+    proposed, matched = unit_features(features, cell), unit_features(features, best)
     agreed = trusted & ((template * (matched - proposed)).sum(-1) < _SLACK)
     xy = jnp.where(agreed[:, None], guess, (best + 0.5) * stride - 0.5)
     feature = jnp.where(agreed[:, None], proposed, matched)

@@ -1,0 +1,1 @@
+"""Points in `accurate` and `fast`: patches, their alignment, and the search by features."""

@@ -1,0 +1,64 @@
+"""The search around a point's forecast: a grid of shifts at each level, one within another."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from dmp_jax.common.numerics import product
+from dmp_jax.core.points.patches import RATIO, centre, joined, offsets, spacings
+
+TEMPLATE = 7  # Samples along what is matched.
+GRID = 11  # Shifts along a level's grid.
+SHIFTS = offsets(GRID) * spacings()  # In pixels along the point's axes.
+_INNER = 5  # Shifts along the part of a grid that the next finer one covers.
+_CELLS = spacings() + 0 * SHIFTS[0]
+_COVERED = (abs(offsets(GRID)).max(0) <= _INNER // 2) & (spacings() > 1)
+
+
+def correlate(
+    templates: Float[Array, "C M levels t t P"], window: Float[Array, "C levels w w P"]
+) -> Float[Array, "M levels grid grid P"]:
+    """Each template's product with the window at each shift: rows by a product, then their sum."""
+    window = window.transpose(1, 4, 2, 3, 0)
+    rows = joined((window[..., i : i + GRID, :] for i in range(TEMPLATE)), -1)
+    lines = templates.transpose(2, 5, 3, 1, 4, 0).reshape(*rows.shape[:2], -1, rows.shape[-1])
+    sums = product("lpik,lpyxk->lpiyx", lines, rows, jnp.float32)
+    sums = sums.reshape(*rows.shape[:2], TEMPLATE, -1, *sums.shape[-2:]).transpose(2, 3, 0, 4, 5, 1)
+    lines = jnp.unstack(jax.lax.optimization_barrier(sums))
+    return sum((line[:, :, i : i + GRID] for i, line in enumerate(lines)), jnp.zeros(()))
+
+
+def refined(coarse: Float[Array, "C grid grid P"]) -> Float[Array, "C grid grid P"]:
+    """A level's values at the shifts of the next finer one."""
+    places = (np.arange(GRID) - GRID // 2) / RATIO + _INNER // 2
+    weights = jnp.asarray(np.maximum(1 - abs(places[:, None] - np.arange(_INNER)), 0))
+    rows = product("yi,cijp->cyjp", weights, centre(coarse, _INNER), jnp.float32)
+    return product("xj,cyjp->cyxp", weights, rows, jnp.float32)
+
+
+def log_chances(logits: Float[Array, "levels grid grid P"]) -> Float[Array, "levels grid grid P"]:
+    """One distribution over all levels, in which each shift counts only at its finest."""
+    return jax.nn.log_softmax(jnp.where(_COVERED, -1e4, logits), (0, 1, 2))
+
+
+def around(shift: Float[Array, "2 P"]) -> Float[Array, "levels grid grid P"]:
+    """Bilinear weights of the shifts beside `shift`. They are all 0 if it is out of reach."""
+    gaps = abs(SHIFTS - shift[:, None, None, None]) / _CELLS
+    return jax.nn.relu(1 - gaps[0]) * jax.nn.relu(1 - gaps[1]) * ~_COVERED
+
+
+def best(
+    chances: Float[Array, "levels grid grid P"],
+) -> tuple[Float[Array, "2 P"], Float[Array, "3 P"]]:
+    """The mean shift around the likeliest one; and that peak's mass, its width, and the whole's."""
+    shifts, cells = jnp.asarray(SHIFTS).reshape(2, -1, 1), jnp.asarray(_CELLS).reshape(-1, 1)
+    chances = chances.reshape(len(cells), -1)
+    top = (chances / jnp.sqrt(cells)).argmax(0)
+    gaps = ((shifts - shifts[:, None, top, 0]) ** 2).sum(0)
+    near = chances * (gaps < (1.5 * jnp.maximum(cells[top, 0], cells) + 1) ** 2)
+    mass = near.sum(0)
+    shift = (near * shifts).sum(1) / mass
+    distances = jnp.sqrt(((shifts - shift[:, None]) ** 2).sum(0) + cells**2 / 8)
+    widths = (near * distances).sum(0) / mass, (chances * distances).sum(0)
+    return shift, jnp.stack([mass, *map(jnp.log, widths)])
