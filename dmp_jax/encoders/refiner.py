@@ -119,7 +119,7 @@ def _recall(
     """What the remembered patches say of each sample, and of the point as a whole."""
     rgb = memory.patches[:3]
     anchor, recent, previous = rgb.swapaxes(0, 1)
-    unlike, texture = energy(rgb - colour), sum(map(energy, patches.gradients(recent)))
+    unlike, texture = energy(rgb - colour), jnp.add(*map(energy, patches.gradients(recent)))
     aged, covered = energy(anchor - recent), energy(previous - recent)
     energies = joined([unlike, stacked(aged, covered, memory.change, texture)])
     place = stacked(_RADIUS / 4 - 1, memory.patches[3, RECENT] / 255 - 1)
@@ -136,7 +136,7 @@ def _features(params: Variables, x: Float[Array, "3 *B y x P"]) -> Float[Array, 
     side = x.shape[-2] - 2
     taps = [x[..., i : i + side, j : j + side, :] for i in range(3) for j in range(3)]
     x = _dense(params["features"], jax.nn.relu(_dense(params["pixels"], *taps)))
-    return x * jax.lax.rsqrt(jax.lax.optimization_barrier(sum(jnp.unstack(x * x))) + 1e-2)
+    return x * jax.lax.rsqrt(jax.lax.optimization_barrier(patches.total(x * x)) + 1e-2)
 
 
 def _search(
@@ -169,7 +169,7 @@ def _search(
     middle = centre(window, search.GRID)
     cues = stacked(
         _level(9 * (search.SHIFTS**2).sum(0)),
-        _level(9 * sum((search.SHIFTS - still[:, None, None, None]) ** 2)),
+        _level(9 * patches.total((search.SHIFTS - still[:, None, None, None]) ** 2)),
         *_level(energy(middle[:3, None] - colour)),
         middle[3] / 255 - 1,
     )
@@ -208,7 +208,7 @@ def _align(
     heads = _dense(params["heads"], context)
     damping = jnp.exp(6 * jnp.tanh(heads[3:] / 3))
     change = alignment.solve(compared, jnp.exp(10 * jnp.tanh(trust / 10)), damping)
-    limit = np.array([24, 24, 0.4, 0.15], np.float32)[:, None]
+    limit = jnp.array([24, 24, 0.4, 0.15])[:, None]
     return limit * jnp.tanh(change / limit), context, heads[:3]
 
 
@@ -228,7 +228,7 @@ def locate(
     still = patches.turned(-forecast, -memory.velocity[:2])
     chances, context = _search(params, memory, colour, samples, context, window, still)
     shift, spread = search.best(jnp.exp(jax.lax.stop_gradient(chances)))
-    context = _dense(params["found"], context, spread, _level(9 * sum(shift**2))[None])
+    context = _dense(params["found"], context, spread, _level(9 * (shift**2).sum(0))[None])
 
     def step(carry: tuple[Pose, Pose, Array], _: None) -> tuple[tuple, Estimate]:
         pose, last = jax.lax.stop_gradient(carry[:2])

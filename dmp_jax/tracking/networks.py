@@ -79,7 +79,7 @@ def build_model(
     ):
         return like._replace(config=config, refiner=placer)
     learned = adapter.load(config.adapter, encoder), decoder.load(config.decoder)
-    return Model(config, encoder, *jax.device_put(learned), placer)
+    return Model(config, encoder, *jax.device_put((*learned, placer)))
 
 
 def load_model(preset: str = "accurate", encoder: Function | None = None, **settings: Any) -> Model:

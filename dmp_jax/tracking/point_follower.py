@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dmp_jax.common.weightfile import Variables
@@ -22,7 +23,7 @@ DEPTH = 6
 _LENIENCE = 0.7  # Added to the logit of being visible: real things change more than made-up ones.
 _PLAIN = 2.0  # The deviation in grey levels below which a point's near surroundings show nothing.
 _ERRATIC = 8.0  # The forecast's usual error in pixels, beyond which the finest level is left out.
-_LARGE = 1500  # The length of a frame in which a new point may move beyond the finest reach.
+_LARGE = 1500  # The length of a frame in which a lost point may have moved beyond reach.
 
 
 class Tracks(NamedTuple):
@@ -89,20 +90,22 @@ def start(
     return Tracks(**held, variance=0 * sure, likeness=sure, anchor=feature, recent=feature)
 
 
-def _first_level(held: Memory, size: Int[Array, " 2"]) -> Int[Array, " P"]:
+def _first_level(
+    held: Memory, variance: Float[Array, " P"], size: Int[np.ndarray, " 2"]
+) -> Int[Array, " P"]:
     """The finest level that each point is matched at. Coarser ones see and reach further."""
     near = held.patches[:3, memory.ANCHOR, 1]
     plain = near.var((1, 2)).mean(0) < _PLAIN**2
-    unknown = (held.fresh > 0) & (size.max() > _LARGE)
+    outrun = ((1 - held.visible) * variance > _ERRATIC**2) & (size.max() > _LARGE)
     erratic = held.surprise > (_ERRATIC * RATIO ** jnp.arange(DEPTH - LEVELS)[:, None]) ** 2
-    return jnp.maximum(plain | unknown, erratic.sum(0))
+    return jnp.maximum(plain | outrun, erratic.sum(0))
 
 
 @jax.jit
 def advance(variables: Variables, pyramid: Pyramid, tracks: Tracks) -> Tracks:
     """Finds the points in the next frame."""
     held = _unpacked(tracks)
-    first = _first_level(held, pyramid.sizes[0])
+    first = _first_level(held, tracks.variance, pyramid.sizes[0])
     pixel = RATIO**first
     unit = jnp.stack([pixel, pixel, jnp.ones_like(pixel), jnp.ones_like(pixel)])
 
@@ -126,7 +129,7 @@ def advance(variables: Variables, pyramid: Pyramid, tracks: Tracks) -> Tracks:
         return ((pose[:2].T >= -0.5) & (pyramid.sizes[0] - 0.5 >= pose[:2].T)).all(1)
 
     chance = jax.nn.sigmoid(found.visible + _LENIENCE) * inside(found.pose * unit)
-    pose = memory.bounded(memory.steadied(held, found.pose * unit, chance))
+    pose = memory.bounded(memory.steadied(held, found.pose * unit, chance / (1 + found.added)))
     return tracks._replace(
         **_packed(memory.update(held, pose, chance * inside(pose), _seen(pyramid, pose))),
         variance=found.kept * tracks.variance + found.added * pixel**2,

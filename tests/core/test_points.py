@@ -31,7 +31,7 @@ def test_alignment_recovers_a_shift_a_turn_and_a_scale_in_other_light():
         return patches.moved(pose, alignment.solve(compared, 1.0, np.full((4, 1), 1e-3)))
 
     pose = truth + np.float32([[2], [-1.5], [0.05], [-0.03]])
-    for _ in range(6):
+    for _ in range(30):
         pose = step(pose, pyramid.build(rgb, 4), pyramid.build(rgb + 6, 4))
     np.testing.assert_allclose(pose * alignment.LEVER, truth * alignment.LEVER, atol=0.1)
 

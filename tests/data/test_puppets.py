@@ -17,10 +17,13 @@ def test_visible_points_keep_their_colour_and_their_velocity_is_their_step(seed)
     assert seen.sum() > 40 and (abs(xy[clip.visible] - 79.5) <= 80).all()
 
     def change(shift):
-        a, b = (cv2.remap(clip.rgb[t], xy[t, None, seen] + shift * t, None, 1) for t in (0, 2))
+        a, b = (
+            cv2.remap(clip.rgb[t], xy[t, None, seen] + np.float32(shift) * t, None, 1)
+            for t in (0, 2)
+        )
         return cv2.absdiff(a, b).mean()
 
-    assert change(0) < min(change(-1), change(1))
+    assert change(0) < 0.8 * np.mean([change(x) for x in ((1, 1), (-1, 1), (1, -1), (-1, -1))])
 
 
 def test_a_sample_starts_exactly_where_its_points_are_visible(tmp_path):

@@ -22,6 +22,7 @@ from dmp_jax.core.points.patches import (
     pooled,
     spacings,
     stacked,
+    total,
 )
 
 LEVER = np.array([1, 1, 16, 16], np.float32)[:, None]  # Makes a turn or a scale a length.
@@ -85,8 +86,8 @@ def solve(
     """One damped Gauss-Newton step, along the point's own axes. `trust` weighs the samples."""
     weight, count = trust * compared.weight, damping.shape[-1]
     terms = (
-        compared.tensor * sum(jnp.unstack(weight)),
-        sum(jnp.unstack(compared.pull * weight, axis=1)),
+        compared.tensor * total(weight),
+        total((compared.pull * weight).swapaxes(0, 1)),
     )
     matrix, vector = (
         product("kn,np->kp", jnp.asarray(basis), x.reshape(-1, count), jnp.float32)

@@ -51,11 +51,11 @@ def forecast(memory: Memory) -> Pose:
     return memory.pose + _INERTIA * memory.velocity
 
 
-def steadied(memory: Memory, pose: Pose, visible: Float[Array, " P"]) -> Pose:
-    """A hidden point keeps its course, if its forecasts have been good to a tenth of its speed."""
+def steadied(memory: Memory, pose: Pose, sure: Float[Array, " P"]) -> Pose:
+    """A point in doubt keeps its course, if its forecasts were good to a tenth of its speed."""
     speed = (memory.velocity[:2] ** 2).sum(0)
     steady = speed / (speed + 100 * memory.surprise + 1e-6)
-    return pose + (1 - visible) * steady * (forecast(memory) - pose)
+    return pose + (1 - sure) * steady * (forecast(memory) - pose)
 
 
 def update(memory: Memory, pose: Pose, visible: Float[Array, " P"], seen: Patches) -> Memory:

@@ -4,6 +4,7 @@ The points are the last axis, `P`, since the other axes are too short for a CPU'
 is x and y in the frame's pixels, an angle, and the logarithm of a scale.
 """
 
+import functools
 from collections.abc import Iterable
 
 import jax
@@ -30,6 +31,11 @@ def joined(parts: Iterable[Array], axis: int = 0) -> Array:
 def stacked(*parts: Array | np.ndarray) -> Array:
     """As `joined`, along a new first axis, after broadcasting."""
     return joined(x[None] for x in jnp.broadcast_arrays(*parts))
+
+
+def total(x: Float[Array, "N *B"]) -> Float[Array, "*B"]:
+    """The sum over a short first axis, as additions, which are quicker than a reduction."""
+    return functools.reduce(jnp.add, jnp.unstack(x))
 
 
 def pooled(
@@ -71,14 +77,15 @@ def moved(pose: Pose, change: Pose) -> Pose:
 
 @jax.named_scope("patches")
 def sample(
-    pixels: UInt32[Array, " N"],
-    sizes: Int[Array, "all 2"],
+    pixels: UInt32[Array | np.ndarray, " N"],
+    sizes: Int[Array | np.ndarray, "all 2"],
     pose: Pose,
     side: int,
     first: int | Int[Array, " P"] = 0,
     levels: int = LEVELS,
 ) -> Patches:
     """Bilinear patches from a `media.pyramid`, from each point's level `first` on."""
+    pixels, sizes = jnp.asarray(pixels), jnp.asarray(sizes)
     areas, chosen = sizes.prod(1), first + jnp.arange(levels).reshape(-1, 1, 1, 1)
     width, height, start = (x[chosen] for x in (*sizes.T, areas.cumsum() - areas))
     cos, sin = jax.lax.optimization_barrier(_axis(pose) * RATIO**first)

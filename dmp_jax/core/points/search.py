@@ -25,8 +25,8 @@ def correlate(
     lines = templates.transpose(2, 5, 3, 1, 4, 0).reshape(*rows.shape[:2], -1, rows.shape[-1])
     sums = product("lpik,lpyxk->lpiyx", lines, rows, jnp.float32)
     sums = sums.reshape(*rows.shape[:2], TEMPLATE, -1, *sums.shape[-2:]).transpose(2, 3, 0, 4, 5, 1)
-    lines = jnp.unstack(jax.lax.optimization_barrier(sums))
-    return sum((line[:, :, i : i + GRID] for i, line in enumerate(lines)), jnp.zeros(()))
+    by_row = jnp.unstack(jax.lax.optimization_barrier(sums))
+    return sum((line[:, :, i : i + GRID] for i, line in enumerate(by_row)), jnp.zeros(()))
 
 
 def refined(coarse: Float[Array, "C grid grid P"]) -> Float[Array, "C grid grid P"]:
