@@ -72,7 +72,7 @@ def animals(tracker: Tracker) -> None:
     print(f"{_summary([(found, truth)])}, {swaps} swapped animal-frames")
 
 
-def crossing(tracker: Tracker, count: int = 40, seeds: int = 3) -> None:
+def crossing(tracker: Tracker, count: int = 40, seeds: int = 2) -> None:
     """The video's first frame is the ground. Each pair meets in the middle frame."""
     ground = cv2.resize(next(read_frames(VIDEO.value)), (3840, 2160))
     animal = cv2.ellipse(

@@ -72,9 +72,9 @@ def test_points_join_late_are_corrected_and_do_not_recompile(tracker):
     assert (abs(result.points[1:] - crowd - VELOCITY).max(1) < 0.5).mean() > 0.95
 
 
-def on_the_wall(sprite, *poses):
+def on_the_wall(sprite, *poses, light=1):
     """The wall with copies of an RGBA sprite on it, each at (x, y, degrees)."""
-    frame, centre = WALL[:144, :256].astype(np.float32), (np.array(sprite.shape[1::-1]) - 1) / 2
+    frame, centre = WALL[:144, :256] * np.float32(light), (np.array(sprite.shape[1::-1]) - 1) / 2
     for x, y, angle in poses:
         matrix = cv2.getRotationMatrix2D(tuple(centre), angle, 1)
         matrix[:, 2] += (x, y) - centre
@@ -83,10 +83,12 @@ def on_the_wall(sprite, *poses):
     return frame.round().astype(np.uint8)
 
 
-@pytest.mark.parametrize(("paint", "step"), [(COVER[:80, :80], 15), (np.full((80, 80, 3), 200), 0)])
-def test_points_move_with_a_surface_that_turns_or_is_plain(refined, paint, step):
+@pytest.mark.parametrize(
+    ("paint", "step", "light"), [(COVER[:80, :80], 15, 1), (np.full((80, 80, 3), 200), 0, 0.25)]
+)
+def test_points_move_with_a_surface_that_turns_or_is_plain(refined, paint, step, light):
     tile, times = np.dstack([paint, np.full((80, 80), 255)]), np.arange(10)
-    frames = [on_the_wall(tile, (80 + 5 * t, 72, step * t)) for t in times]
+    frames = [on_the_wall(tile, (80 + 5 * t, 72, step * t), light=light) for t in times]
     truth = (80 + 5 * times + 72j)[:, None] + np.outer(
         np.exp(-1j * np.radians(step * times)), [0, 20 + 10j, -15 + 25j]
     )
