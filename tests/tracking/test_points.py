@@ -162,7 +162,7 @@ def test_the_command_writes_points_both_ways_from_mid_video(cli, refused, tmp_pa
         "points.csv",
     }
     header, *rows = csv.reader((tmp_path / "out/points.csv").read_text().splitlines())
-    assert ",".join(header) == "frame,id,x,y,visible,confidence"
+    assert ",".join(header) == "frame,id,x,y,visible,confidence,time"
     assert [row[0] for row in rows if row[1] == "tail"] == ["4", "5"]
     nose = np.array([row[2:4] for row in rows if row[1] == "'=nose"], float)
     np.testing.assert_allclose(nose, (130, 100) + np.arange(-2, 4)[:, None] * VELOCITY, atol=0.5)
