@@ -16,7 +16,9 @@ def test_the_shipped_files_are_small():
     files = [
         f for f in (resources.files("dmp_jax") / "weights").iterdir() if f.suffix == ".safetensors"
     ]
-    assert sorted(f.stem for f in files) == sorted([*weights.SHIPPED, "adapter", "decoder"])
+    assert sorted(f.stem for f in files) == sorted(
+        [*weights.SHIPPED, "adapter", "decoder", "refiner"]
+    )
     assert sum(f.stat().st_size for f in files) <= 25e6
 
 
