@@ -99,9 +99,8 @@ def _run(values: flags.FlagValues, name: str) -> None:
     config: dict[str, Any] = {"version": __version__, "benchmark": benchmark.name}
     config |= {"root": str(root.resolve()), "split": split, "prompt": values.prompt}
     config |= {"frames": str(Path(values.frames).resolve())} if values.frames else {}
-    values["segmenter"].value = (
-        values.segmenter or "features"
-    )  # Scores are label-free unless asked.
+    # Scores are label-free unless SAM is asked for.
+    values["segmenter"].value = values.segmenter or "features"
     tracker = None if values.predictions else tracker_flags.make_tracker(values)
     config |= (
         tracker_flags.record(values, tracker) if tracker else {"predictions": str(stored.resolve())}

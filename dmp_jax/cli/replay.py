@@ -31,12 +31,11 @@ def run(values: flags.FlagValues, source: str | None) -> None:
     from dmp_jax.jobs.folder import WHOLE, ResultFolder
     from dmp_jax.project.project import Project
 
-    for name in (x for x in _OF_OTHER_PROMPTS if x in values and values[x].present):
+    for name in (x for x in _OF_OTHER_PROMPTS if values[x].present):
         raise InputError(f"--project has its own prompts and video, so it takes no --{name}")
     with contextlib.closing(Project(values.project, source, read_only=True)) as project:
         stored, out = project.document, Path(values.out)
-        if not any(item.is_marked for item in stored.items):
-            raise InputError(f"nothing is marked in {project.folder} yet")
+        files = project.results.files(values.cutouts)
         if not values["preset"].present:
             values["preset"].value = stored.preset
         project.configure(values.preset, **stored.settings | options.read_settings(values, Config))
@@ -45,7 +44,6 @@ def run(values: flags.FlagValues, source: str | None) -> None:
 
         span = project.document.span
         span = WHOLE if len(span) == project.length else span
-        files = project.results.files(values.cutouts)
         folder = ResultFolder(
             out, project.video, span, files, values.overwrite, [project.video.path]
         )

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import re
-import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -54,14 +53,13 @@ def join(stage: Path, out: Path, owned: Collection[str], video: Video, span: ran
     names = stored.names_in(itertools.chain(joined(OBJECTS), stored.rows(stage / OBJECTS)))
     frames = stored.by_frame(video, {name: joined(name) for name in tables})
     first = next(frames)
-    with tempfile.TemporaryDirectory(prefix=atomic.SCRATCH_PREFIX, dir=stage) as scratch:
-        with writer.result_files(Path(scratch), video, first[0], tables, names) as write:
+    with atomic.scratch(stage) as scratch:
+        with writer.result_files(scratch, video, first[0], tables, names) as write:
             for frame, rows in itertools.chain([first], frames):
                 mask = None
-                with contextlib.suppress(
-                    InputError
-                ):  # Only points, or a mask that the user removed.
+                # Only points were tracked, or the user removed the mask.
+                with contextlib.suppress(InputError):
                     mask = stored.mask_of(stage if frame.number in span else out, frame)
                 write(frame, stored.result_of(frame, rows, mask), rows)
         for name in (OVERLAY, *tables):
-            Path(scratch, name).replace(stage / name)
+            (scratch / name).replace(stage / name)

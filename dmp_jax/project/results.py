@@ -135,12 +135,15 @@ class Results:
             _prompt(ours, next(self._folder.video.frames(frame, frame + 1)).rgb, marks[frame])
         return ours
 
+    def _marked(self, document: Document) -> list[Item]:
+        if not (marked := [item for item in document.items if item.is_marked]):
+            raise InputError(f"nothing is marked in {self._folder.path} yet")
+        return marked
+
     def tracks(self) -> Tracks:
         """The range's results, as exporters take them. None may be out of date."""
         folder, document = self._folder, self._folder.document
-        marked = [x for x in document.items if x.is_marked]
-        if not marked:
-            raise InputError(f"nothing is marked in {folder.path} yet")
+        marked = self._marked(document)
         if self.pending():
             raise InputError(f"{folder.path} has frames that are out of date: track it first")
         ids = {x.target: Target(x.kind, x.label if x.kind == "point" else x.id) for x in marked}
@@ -154,11 +157,11 @@ class Results:
 
         names = {item.id: item.name for item in marked if item.kind == "object"}
         inputs = [folder.path / name for name in (NAME, KEYFRAMES, RESULTS)]
-        return Tracks(folder.video, names, tracked, inputs)
+        return Tracks(folder.video, names, tracked, inputs, len(document.span))
 
     def files(self, cutouts: bool = False) -> list[str]:
         """What `write` puts into a folder."""
-        kinds = {item.kind for item in self._folder.document.items if item.is_marked}
+        kinds = {item.kind for item in self._marked(self._folder.document)}
         return writer.names_for("object" in kinds, "point" in kinds, cutouts)
 
     def write(
