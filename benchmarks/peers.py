@@ -64,11 +64,13 @@ class Reconstructor(nn.Module):
         self.temperature = temperature
 
     def forward(self, lab: Tensor, gains: Tensor) -> Tensor:
-        """The loss on channel a of [B, 2, 3, H, W] Lab pairs."""
+        """The loss on channel a of [B, 2, 3, H, W] Lab pairs, both ways in time."""
         features = self.encoder((lab * gains[..., None, None]).flatten(0, 1))
-        keys, query = nn.functional.normalize(features).flatten(2).unflatten(0, (-1, 2)).unbind(1)
-        scores = (query.mT @ keys / self.temperature).masked_fill(self.outside, -torch.inf)
-        cells = nn.functional.avg_pool2d(lab[:, 0, 1:2], 8)
-        copied = (scores.softmax(-1) @ cells.flatten(2).mT).view(cells.shape)
+        keys = nn.functional.normalize(features).flatten(2).unflatten(0, (-1, 2))
+        scores = keys[:, 1].mT @ keys[:, 0] / self.temperature
+        scores = scores.masked_fill(self.outside, -torch.inf)
+        cells = nn.functional.avg_pool2d(lab[:, :, 1], 8)
+        weights = torch.stack([scores.softmax(-1), scores.mT.softmax(-1)], 1)
+        copied = (weights @ cells.flatten(2)[..., None]).view(cells.shape)
         copied = nn.functional.interpolate(copied, scale_factor=8, mode="bilinear")
-        return nn.functional.huber_loss(8 * copied.float(), 8 * lab[:, 1, 1:2])
+        return nn.functional.huber_loss(8 * copied.float(), 8 * lab[:, :, 1].flip(1))

@@ -1,98 +1,81 @@
-"""3x3 convolution by Winograd's F(2x2, 3x3), the fast path on CPU.
+"""3x3 convolution by Winograd's F(4x4, 3x3), the fast path on CPU.
 
-XLA's CPU convolution runs in float32 whatever its operands are, but its matrix product has a
-bfloat16 kernel. Winograd's form is 16 such products, with 2.25 times fewer multiplications.
+It takes a quarter of the multiplications. Its transforms are matrix products too, since XLA's CPU
+backend runs those far faster than the same sums written out. They magnify rounding errors, so all
+of it is in float32.
 """
-
-from collections.abc import Sequence
-from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
 from dmp_jax.common.numerics import product
 
-Matrix = Sequence[Sequence[float]]
-Grid = list[list[Array]]
-
-_INPUT = ((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1))
-_KERNEL = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
-_OUTPUT = ((1, 1, 1, 0), (0, 1, -1, -1))
-
-
-def _transposed(rows: Sequence[Sequence]) -> list[list]:
-    return [list(column) for column in zip(*rows, strict=True)]
+_TILE = 4
+# Each acts on one axis of a tile. They interpolate at 0, 1, -1, 2, -2 and infinity.
+_INPUT = np.array([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0],
+                   [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]])  # fmt: skip
+_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0],
+                    [0, 1, -1, 8, -8, 1]])  # fmt: skip
 
 
-def _mix(matrix: Matrix, terms: Sequence[Array]) -> list[Array]:
-    """`matrix @ terms`, spelled out so that XLA fuses it into plain additions."""
-    rows = [
-        [t if k == 1 else k * t for k, t in zip(row, terms, strict=True) if k] for row in matrix
-    ]
-    return [sum(row[1:], row[0]) for row in rows]
+def _transform(
+    matrix: Float[np.ndarray, "m n"], x: Float[Array, "*nn C"]
+) -> Float[Array, "mm N C"]:
+    """Applies `matrix` to both axes of the tiles, which lead."""
+    both = jnp.asarray(np.kron(matrix, matrix))
+    y = product("mn,nk->mk", both, x.reshape(both.shape[1], -1), jnp.float32)
+    return y.reshape(len(both), -1, x.shape[-1])
 
 
-def _sandwich(matrix: Matrix, grid: Grid) -> Grid:
-    """`matrix @ grid @ matrix.T`."""
-    half = _transposed([_mix(matrix, row) for row in grid])
-    return _transposed([_mix(matrix, column) for column in half])
+def _tiles(x: Float[Array, "B H W C"], border: int) -> Float[Array, "pixels*tiles C"]:
+    """The first pixel of every tile, then the second, and so on, with zeros outside the image."""
+    batch, height, width, channels = x.shape
+    side = _TILE + 2 * border
+    i, j, image, y, z = np.indices((side, side, batch, -(-height // _TILE), -(-width // _TILE)))
+    row, column = (_TILE * y + i - border).ravel(), (_TILE * z + j - border).ravel()
+    inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+    pixels = ((image.ravel() * height + row) * width + column) * inside
+
+    @jax.jit
+    def gather(x: Array) -> Array:
+        return x.at[pixels].get(mode="promise_in_bounds") * inside[:, None].astype(np.float32)
+
+    # XLA would fuse whatever made x into the gather, which then is not vectorised.
+    with set_xla_metadata(inlineable="false"):
+        return gather(x.reshape(-1, channels))
 
 
-def _phases(x: Float[Array, "B H W C"], size: int, border: int) -> Grid:
-    """Entry (i, j) holds pixel (i, j) of every `size` x `size` tile; tiles are 2 pixels apart."""
-    _, height, width, _ = x.shape
-    x = jnp.pad(x, ((0, 0), (border, border + height % 2), (border, border + width % 2), (0, 0)))
-    x = jax.lax.optimization_barrier(x)  # Or whatever made x is computed again for each entry.
-
-    def phases(x: Array, axis: int) -> list[Array]:
-        span = x.shape[axis] - size + 1
-        return [jax.lax.slice_in_dim(x, i, i + span, 2, axis) for i in range(size)]
-
-    return [phases(row, 2) for row in phases(x, 1)]
-
-
-def _products(spec: str, left: Grid, right: Grid, dtype: DTypeLike) -> Grid:
-    return [[product(spec, left[i][j], right[i][j], dtype) for j in range(4)] for i in range(4)]
-
-
-def _flat(grid: Grid, dtype: DTypeLike) -> Grid:
-    return [[x.astype(dtype).reshape(-1, x.shape[-1]) for x in row] for row in grid]
-
-
-@partial(jax.jit, static_argnums=2)
-def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, Grid]:
-    batch, height, width, _ = x.shape
-    tiles = _flat(_sandwich(_INPUT, _phases(x, 4, 1)), dtype)
-    taps = _sandwich(_KERNEL, [list(row) for row in kernel])
-    pixels = _sandwich(_OUTPUT, _products("ti,io->to", tiles, taps, dtype))
-    shape = (batch, -(-height // 2), -(-width // 2), -1)
-    y = jnp.stack([jnp.stack([p.reshape(shape) for p in row], 3) for row in pixels], 2)
-    return y.reshape(batch, 2 * shape[1], 2 * shape[2], -1)[:, :height, :width], tiles
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def convolve(
-    x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"], dtype: DTypeLike
+def _filter(
+    tiles: Float[Array, "36 tiles I"], kernel: Float[Array, "3 3 I O"], shape: tuple[int, ...]
 ) -> Float[Array, "B H W O"]:
-    """A zero-padded convolution at stride 1, with its products in `dtype`."""
-    return _forward(x, kernel, dtype)[0]
+    batch, height, width, _ = shape
+    y = product("nti,nio->nto", tiles, _transform(_KERNEL, kernel), jnp.float32)
+    y = _transform(_OUTPUT, y).reshape(_TILE, _TILE, batch, -(-height // _TILE), -1, y.shape[-1])
+    y = y.transpose(2, 3, 0, 4, 1, 5)
+    return y.reshape(batch, _TILE * y.shape[1], -1, y.shape[-1])[:, :height, :width]
 
 
-def _convolve_and_keep(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple]:
-    y, tiles = _forward(x, kernel, dtype)
-    return y, (tiles, kernel)
+@jax.custom_vjp
+@jax.jit
+def convolve(
+    x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]
+) -> Float[Array, "B H W O"]:
+    """A zero-padded convolution at stride 1."""
+    return _filter(_transform(_INPUT, _tiles(x, 1)), kernel, x.shape)
 
 
-def _gradients(dtype: DTypeLike, kept: tuple, dy: Array) -> tuple[Array, Array]:
-    """Both gradients in Winograd form. Autodiff would scatter, and multiply in float32."""
-    tiles, kernel = kept
-    dx, _ = _forward(dy, kernel[::-1, ::-1].swapaxes(2, 3), dtype)
-    # Summing over the leading axis has no bfloat16 kernel, and transposing costs what it saves.
-    spread = _flat(_sandwich(_transposed(_OUTPUT), _phases(dy, 2, 0)), jnp.float32)
-    taps = _sandwich(_transposed(_KERNEL), _products("ti,to->io", tiles, spread, jnp.float32))
-    return dx, jnp.stack([jnp.stack(row) for row in taps])
+@jax.jit
+def _gradients(inputs: tuple[Array, Array], dy: Float[Array, "B H W O"]) -> tuple[Array, Array]:
+    """Both are convolutions of `dy`, and share its transform. Autodiff would scatter."""
+    x, kernel = inputs
+    tiles = _transform(_INPUT, _tiles(dy, 1))
+    taps = product("nti,nto->nio", _transform(_OUTPUT.T, _tiles(x, 0)), tiles, jnp.float32)
+    dx = _filter(tiles, kernel[::-1, ::-1].swapaxes(2, 3), x.shape)
+    return dx, _transform(_KERNEL.T, taps).reshape(kernel.shape)[::-1, ::-1]
 
 
-convolve.defvjp(_convolve_and_keep, _gradients)
+convolve.defvjp(lambda x, kernel: (convolve(x, kernel), (x, kernel)), _gradients)

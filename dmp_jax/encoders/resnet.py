@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from dmp_jax.common import winograd
+from dmp_jax.common import convolution, winograd
 from dmp_jax.common.numerics import product
 
 WIDTHS = (64, 128, 256)
 
 
-def _winograd_pays(shape: tuple[int, ...], dtype: str) -> bool:
-    """On narrow or small inputs its transforms, and compiling them, cost more than they save."""
-    return shape[-1] >= (64 if dtype == "float32" else 128) and math.prod(shape[:-1]) >= 2048
+def _winograd_pays(shape: tuple[int, ...]) -> bool:
+    """On narrow or small inputs its transforms cost more than they save."""
+    return shape[-1] >= 64 and math.prod(shape[:-1]) >= 512
 
 
 def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
@@ -29,7 +29,7 @@ def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
 
 
 class Conv(nn.Module):
-    """A convolution without bias that multiplies in `dtype` and returns float32."""
+    """A convolution without bias that returns float32. An accelerator multiplies in `dtype`."""
 
     features: int
     size: int
@@ -43,23 +43,15 @@ class Conv(nn.Module):
         if self.size == 1:
             x = x[:, :: self.stride, :: self.stride]
             return product("bhwi,io->bhwo", x, kernel[0, 0], self.dtype)
-        if (self.size, self.stride) == (3, 1) and _winograd_pays(x.shape, self.dtype):
-            on_cpu = partial(winograd.convolve, dtype=self.dtype)
-        else:
-            on_cpu = partial(self._direct, dtype="float32")
-        elsewhere = partial(self._direct, dtype=self.dtype)
-        return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=elsewhere)
+        padding = ((self.size // 2,) * 2,) * 2
 
-    @nn.nowrap
-    def _direct(self, x: Array, kernel: Array, dtype: str) -> Array:
-        return jax.lax.conv_general_dilated(
-            x.astype(dtype),
-            kernel.astype(dtype),
-            window_strides=(self.stride, self.stride),
-            padding=[(self.size // 2, self.size // 2)] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision="highest" if dtype == "float32" else "default",
-        ).astype(jnp.float32)
+        def on_cpu(x: Array, kernel: Array) -> Array:
+            if (self.size, self.stride) == (3, 1) and _winograd_pays(x.shape):
+                return winograd.convolve(x, kernel)
+            return convolution.framewise(x[:, None], kernel, self.stride, padding)[:, 0]
+
+        direct = partial(convolution.direct, stride=self.stride, padding=padding, dtype=self.dtype)
+        return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=direct)
 
 
 class ResNet18(nn.Module):

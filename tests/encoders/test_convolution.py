@@ -3,34 +3,36 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.common import winograd
+from dmp_jax.common import convolution, winograd
 from dmp_jax.encoders import resnet
 from dmp_jax.encoders.embedder import Architecture, Embedder
 
 
-@pytest.mark.parametrize(
-    ("size", "dtype", "tolerance"),
-    [((6, 8), "float32", 1e-5), ((5, 1), "float32", 1e-5), ((7, 9), "bfloat16", 2e-2)],
-)
-def test_winograd_and_its_gradients_match_the_direct_convolution(size, dtype, tolerance):
-    rng = np.random.default_rng(0)
+def strided(x, kernel):
+    return convolution.framewise(x[:, None], kernel, 2, ((1, 1), (1, 1)))[:, 0]
+
+
+@pytest.mark.parametrize(("fast", "stride"), [(winograd.convolve, 1), (strided, 2)])
+@pytest.mark.parametrize("size", [(4, 8), (5, 1), (7, 10)])
+def test_the_cpu_s_forms_and_their_gradients_match_the_direct_convolution(fast, stride, size):
+    rng, output = np.random.default_rng(0), [-(-n // stride) for n in size]
     x, kernel, dy = (
-        rng.normal(size=s).astype("f4") for s in ((2, *size, 5), (3, 3, 5, 4), (2, *size, 4))
+        rng.normal(size=s).astype("f4") for s in ((2, *size, 5), (3, 3, 5, 4), (2, *output, 4))
     )
 
     def direct(x, kernel):
         layout = ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(
-            x, kernel, (1, 1), "SAME", None, None, layout, precision="highest"
+            x, kernel, (stride, stride), ((1, 1), (1, 1)), None, None, layout, precision="highest"
         )
 
     def with_gradients(convolve):
         y, pull = jax.vjp(convolve, x, kernel)
         return y, *pull(dy)
 
-    fast = jax.jit(lambda: with_gradients(lambda x, k: winograd.convolve(x, k, dtype)))()
-    for got, expected in zip(fast, with_gradients(direct), strict=True):
-        np.testing.assert_allclose(got, expected, atol=tolerance * abs(expected).max())
+    found = jax.jit(lambda: with_gradients(fast))()
+    for got, expected in zip(found, with_gradients(direct), strict=True):
+        np.testing.assert_allclose(got, expected, atol=2e-5 * abs(expected).max())
 
 
 @pytest.mark.parametrize("size", [(8, 6), (7, 9)])
