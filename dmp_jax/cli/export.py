@@ -1,7 +1,6 @@
 """`dmp export`."""
 
 import contextlib
-from fractions import Fraction
 from pathlib import Path
 
 from absl import flags
@@ -24,7 +23,7 @@ def _define(values: flags.FlagValues) -> None:
     meaning = "The video that was tracked, if it has moved or the results do not name it."
     flags.DEFINE_string("video", None, meaning, flag_values=values)
     meaning = "Frames per second of a folder of images or a TIFF stack, if not as when tracked."
-    flags.DEFINE_float("fps", None, meaning, 0.01, 1000, flag_values=values)
+    options.define_rate(values, None, meaning)
     options.define_settings(values, Options(), heading="Flags that some formats take:")
 
 
@@ -36,7 +35,7 @@ def _run(values: flags.FlagValues, results: str) -> None:
     from dmp_jax.project.project import Project
 
     require(values, "to", "out")
-    rate = values.fps and Fraction(values.fps).limit_denominator(1001)
+    rate = values.fps and options.read_rate(values)
     chosen = Options(**options.read_settings(values, Options))
     with contextlib.ExitStack() as stack:
         if document.exists(Path(results)):

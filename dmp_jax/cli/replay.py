@@ -49,7 +49,7 @@ def run(values: flags.FlagValues, source: str | None) -> None:
         )
         tracker = project.tracker()
         record = tracker_flags.record(values, tracker)
-        record |= {"colours": [], "prompts": {"project": str(project.folder.resolve())}}
+        record |= {"prompts": {"project": str(project.folder.resolve())}}
         with folder.staged(record) as stage:
             tracker_flags.announce(values)
             with tqdm.tqdm(total=project.results.pending(), unit="frame") as bar:

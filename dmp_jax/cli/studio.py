@@ -5,7 +5,6 @@ import secrets
 import socket
 import threading
 import webbrowser
-from fractions import Fraction
 from pathlib import Path
 
 from absl import flags
@@ -24,7 +23,7 @@ def _define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("port", 0, meaning, 0, 65535, flag_values=values)
     flags.DEFINE_bool("browser", True, "Open the page in your browser.", flag_values=values)
     meaning = "Frames per second, if VIDEO is a folder of images or a TIFF stack."
-    flags.DEFINE_float("fps", 24, meaning, 0.01, 1000, flag_values=values)
+    options.define_rate(values, 24, meaning)
     tracker_flags.define(values, encoder=False)
 
 
@@ -41,7 +40,7 @@ def _run(values: flags.FlagValues, source: str | None = None) -> None:
     preset = values.preset if values["preset"].present else None
     settings = options.read_settings(values, Config)
     make_config(values.preset, **settings)
-    workspace = Workspace(folder, preset, settings, Fraction(values.fps).limit_denominator(1001))
+    workspace = Workspace(folder, preset, settings, options.read_rate(values))
     try:
         listener = socket.create_server(("127.0.0.1", values.port))
     except OSError as error:

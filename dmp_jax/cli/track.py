@@ -51,7 +51,7 @@ def _define(values: flags.FlagValues) -> None:
     meaning = "Go on after the last frame of an earlier run, from its state.safetensors."
     flags.DEFINE_string("resume", None, meaning, flag_values=values)
     meaning = "Frames per second of the overlay, if VIDEO is a folder of images or a TIFF stack."
-    flags.DEFINE_float("fps", 24, meaning, 0.01, 1000, flag_values=values)
+    options.define_rate(values, 24, meaning)
     meaning = "Track what was marked in `dmp studio`. VIDEO is then needed only if it has moved."
     flags.DEFINE_string("project", None, meaning, flag_values=values)
     tracker_flags.define(values)
@@ -81,8 +81,6 @@ def _span(values: flags.FlagValues, tracker: "Tracker | None") -> range:
 
 def read_job(values: flags.FlagValues, source: str, tracker: "Tracker | None" = None) -> "Job":
     """Reads and checks all that the flags name. `tracker` is one that is resumed."""
-    from fractions import Fraction
-
     from dmp_jax.export import writer
     from dmp_jax.jobs.folder import WHOLE, runs_on
     from dmp_jax.jobs.job import Job
@@ -96,7 +94,7 @@ def read_job(values: flags.FlagValues, source: str, tracker: "Tracker | None" = 
         other = " for --cutouts" if values.points else ", or --points"
         raise InputError(f"--click, --mask or --box is required{other}")
     out = Path(values.out)
-    video = open_video(source, Fraction(values.fps).limit_denominator(1001))
+    video = open_video(source, options.read_rate(values))
     movie.check_size(next(video.frames()).rgb.shape)
     span = _span(values, tracker)
 

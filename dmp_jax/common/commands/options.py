@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from fractions import Fraction
 from typing import Any
 
 from absl import flags
@@ -45,6 +46,16 @@ def define_output(values: flags.FlagValues, default: str | None = None) -> None:
     flags.DEFINE_string("out", default, "The folder for the results.", flag_values=values)
     meaning = "Replace earlier results in --out. Your own files there are never touched."
     flags.DEFINE_bool("overwrite", False, meaning, flag_values=values)
+
+
+def define_rate(values: flags.FlagValues, default: float | None, meaning: str) -> None:
+    """`--fps`."""
+    flags.DEFINE_float("fps", default, meaning, 0.01, 1000, flag_values=values)
+
+
+def read_rate(values: flags.FlagValues) -> Fraction:
+    """`--fps` as a fraction that a video file can hold."""
+    return Fraction(values.fps).limit_denominator(1001)
 
 
 def define_data_dir(values: flags.FlagValues) -> None:
