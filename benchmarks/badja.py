@@ -29,8 +29,8 @@ def score(sequence: davis.Sequence, labels: list[dict], tracker: Tracker) -> lis
     joints = (np.array([x["joints"] for x in labels])[..., ::-1] * SCALE)[:, visible[0]]
     counted = visible[1:, visible[0]]
     reach = [[0.2 * np.sqrt(np.count_nonzero(sequence.truth(f"{t:05d}")))] for t in numbers[1:]]
-    video = sequence.video
-    video = dataclasses.replace(video, images=video.images[numbers[0] : numbers[-1] + 1])
+    images = sequence.video.images[numbers[0] : numbers[-1] + 1]
+    video = dataclasses.replace(sequence.video, images=images, count=len(images))
 
     def ours(video: Video, joints: np.ndarray) -> np.ndarray:
         frames = (frame.rgb for frame in video.frames())

@@ -4,7 +4,7 @@ jhmdb    PCK and the worth of confidence, on the clips that we tuned on and on t
 animals  Several animals, from a video and a CSV of frame,id,x,y whose ids are ANIMAL_JOINT.
 crossing Ten identical animals of 20 pixels that cross in pairs, in a made-up 4K video.
 made_up  Writes clips that the refiner was not trained on, for `dmp evaluate tapvid`.
-speed    The time for a frame, beside that of `--refiner none`.
+speed    The time for a frame of 480p, beside that of `--refiner none`.
 """
 
 import itertools
@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 from dmp_jax import PRESETS, Tracker, read_frames
 from dmp_jax.common.commands.dispatch import reuse_freed_memory
-from dmp_jax.data import layouts, puppets
+from dmp_jax.data import demo, layouts, puppets
 from dmp_jax.evaluation import jhmdb, tapvid
 from dmp_jax.media.frames import encode_jpeg
 from dmp_jax.prompts.points_file import read_points
@@ -118,7 +118,7 @@ def made_up(_: Tracker, clips: int = 12, count: int = 24) -> None:
 def speed(tracker: Tracker) -> None:
     """The two take turns. Each is timed over whole rounds of `match_every` frames."""
     every, rivals = tracker.config.match_every, (tracker, Tracker(PRESET.value, refiner="none"))
-    frames = list(read_frames(VIDEO.value, end=1 + 3 * every))
+    frames = [rgb for rgb, _ in demo.render(1 + 3 * every, 480)]
     for count in (15, 2000):
         xy = np.random.default_rng(0).random((count, 2)) * np.subtract(frames[0].shape[1::-1], 1)
         runs, seconds = [x.track(frames, points=xy) for x in rivals], np.zeros((len(frames), 2))

@@ -16,16 +16,21 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from dmp_jax.common.numerics import pack, product, unpack
 
 TILE = (4, 4)
+_ONE_TILE = 32  # Along an axis of so few cells, as in training, tiles cost more than they skip.
 _MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
 _ACCELERATOR_BYTES = 2**28  # What the tiles that an accelerator takes at once may hold.
 
 
 class References(NamedTuple):
-    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out."""
+    """Frames to read from. `weight` scales each cell's affinity; 0 masks it out.
+
+    `toll` is taken from a logit for each cell that lies between the query and the key.
+    """
 
     keys: Shaped[Array, "S h w C"]
     values: Float[Array, "S h w V"]
     weight: Float[Array, "S #h #w"]
+    toll: Float[Array, " S"] | None = None
 
 
 class Votes(NamedTuple):
@@ -64,6 +69,7 @@ class _Axis(NamedTuple):
 
 def _tile_axis(size: int, tile: int, radius: int) -> _Axis:
     """Tiles and halos slide inwards at the border, so nothing is padded."""
+    tile = size if size <= _ONE_TILE else tile
     starts = np.arange(0, size, tile)[:, None]
     tile, halo = min(tile, size), min(tile + 2 * radius, size)
     keys = np.minimum(starts, size - tile) + np.arange(tile)
@@ -90,7 +96,7 @@ def readout(
         groups: Ids for the query's cells and for the keys. Only equal ids may match.
     """
     height, width, _ = query.shape
-    keys, values, weight = references
+    keys, values, weight, toll = references
     dtype = unpack(keys).dtype
     query = pack(query, dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
@@ -108,8 +114,12 @@ def readout(
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
         scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
         near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
-        affinity = jnp.exp(scores * (1 / temperature) - _shift(temperature))
-        affinity = jnp.where(near, affinity.reshape(-1, *near.shape), 0).reshape(scores.shape)
+        logits = scores.reshape(-1, *near.shape) * (1 / temperature) - _shift(temperature)
+        if toll is not None:
+            dy, dx = ((a.keys[:, None] - a.queries).astype(jnp.float32) ** 2 for a in tile)
+            gaps = jnp.sqrt(dy[:, None, :, None] + dx[None, :, None, :]).reshape(near.shape)
+            logits -= toll[:, None, None] * gaps
+        affinity = jnp.where(near, jnp.exp(logits), 0).reshape(scores.shape)
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)
             affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)
@@ -136,7 +146,7 @@ def readout(
     batches = -(-len(down) * tile_bytes // _ACCELERATOR_BYTES)
     total = jax.lax.platform_dependent(
         tiles,
-        cpu=partial(in_batches, size=2),
+        cpu=partial(in_batches, size=min(2, len(down))),
         default=partial(in_batches, size=-(-len(down) // batches)),
     )
     total = total.reshape(height, width, -1)

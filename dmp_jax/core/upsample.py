@@ -60,8 +60,10 @@ def bilateral(
     return out.transpose(0, 3, 1, 4, 2).reshape(height * stride, width * stride, -1)
 
 
-def along_edges(labels: Float[Array, "h w L"], lab: Float[Array, "H W 3"]) -> UInt8[Array, "H W"]:
-    """The most probable label of each pixel, with outlines snapped to colour edges."""
+def along_edges(
+    labels: Float[Array, "h w L"], lab: Float[Array, "H W 3"]
+) -> tuple[UInt8[Array, "H W"], Float[Array, "H/2 W/2 L"]]:
+    """Each pixel's likeliest label, with outlines snapped to colour edges, and their chances."""
     # Snapping at half resolution costs a quarter, and the last doubling smooths the outline.
     snapped = bilateral(labels, block_mean(lab, 2), 2, 1.0, 0.1)
-    return bilinear(snapped, 2).argmax(-1).astype(jnp.uint8)
+    return bilinear(snapped, 2).argmax(-1).astype(jnp.uint8), snapped

@@ -37,7 +37,7 @@ def _walk(
         best = jnp.nanquantile(jnp.where(inside > 0, chance, jnp.nan), 0.9)
         chance = jnp.clip(0.5 + 4 * (chance / best - _STAYS), 0, 1)
     labels = jnp.stack([1 - chance, chance], -1).reshape(*features.shape[:2], 2)
-    return box & (along_edges(labels, to_lab(rgb)) > 0)
+    return box & (along_edges(labels, to_lab(rgb))[0] > 0)
 
 
 def object_in_box(

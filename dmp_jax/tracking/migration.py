@@ -1,6 +1,7 @@
-"""Carries states of formats 1 and 2 over to today's tracker.
+"""Carries states of formats 1 to 3 over to today's tracker.
 
-Neither holds the patches that the refiner needs, so their points go on by the paper's method.
+Formats 1 and 2 lack the patches that the refiner needs, so their points go on by the paper's
+method. Format 3 lacks the ties between points, which are made where they now lie.
 
 Format 1 holds the last frame in grey and, for a few frames, each cell's features, chroma and
 labels. From those the last frame and its masks are rebuilt, and each object starts again there.
@@ -24,18 +25,22 @@ from dmp_jax.core.upsample import along_edges
 from dmp_jax.core.windowed import memory, placement
 from dmp_jax.core.windowed.readout import STRIDE, Features
 from dmp_jax.media import scaling
-from dmp_jax.tracking import follower, model
+from dmp_jax.tracking import follower, model, point_follower
 from dmp_jax.tracking.follower import Follower
 from dmp_jax.tracking.networks import Model
+from dmp_jax.tracking.point_tracker import PointTracker, RefinedPoints, point_tracker
 from dmp_jax.tracking.snapshot import Saved
 
 _REMOVED = ("rivalry", "edge_aware", "feedback", "foreground_gain", "novelty", "motion", "search")
+_EARLIER_TEMPERATURE = 0.02  # The default before format 4. Nothing that is stored depends on it.
 _FEATURES = ("weights", "stride", "dino_share", "dino_depth", "short_side")
 
 
 def settings(header: tensorfile.Header, config: Config) -> dict[str, Any]:
     """The saved settings that a tracker with `config` must share to go on."""
-    stored = header["settings"]
+    stored = dict(header["settings"])
+    if header["version"] < 4 and stored.get("temperature") == _EARLIER_TEMPERATURE:
+        del stored["temperature"]
     if header["version"] > 1:
         return stored
     if config.windowed:
@@ -50,11 +55,22 @@ def known_weights(loaded: Model, version: int) -> Model:
     return loaded._replace(**absent)
 
 
-def refined(header: tensorfile.Header, loaded: Model) -> bool:
-    """Whether the points of a state, and any that join them, go on with the refiner."""
-    if not header["points"]:
-        return loaded.refiner is not None
-    return header["version"] > 2 and bool(header["refined"])
+def points(loaded: Model, saved: Saved) -> PointTracker:
+    """The saved points, of any format. Those that join them are followed by the same method."""
+    header, names = saved.header, saved.header["points"]
+    if not names:
+        return point_tracker(loaded, loaded.refiner is not None)
+    tracker = point_tracker(loaded, header["version"] > 2 and bool(header["refined"]))
+    tracker.ids = {name: row for row, name in enumerate(names)}
+    layout = tracker.layout(len(names), tuple(header["size"]))
+    if isinstance(tracker, RefinedPoints) and header["version"] == 3:
+        untied = point_follower.untied(len(names))
+        tracks = saved.load("points", layout._replace(**dict.fromkeys(untied)))
+        tracker.tracks = tracks._replace(**untied)
+        tracker.tie(range(len(names)))
+    else:
+        tracker.tracks = saved.load("points", layout)
+    return tracker
 
 
 def _frames(saved: Saved) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -109,7 +125,7 @@ def followers(loaded: Model, saved: Saved, grey: UInt8[np.ndarray, "h w"]) -> li
     frames, side = _frames(saved), follower.window_side(loaded.config, count)
     padded = np.asarray(pad_to_multiple(jnp.asarray(grey), loaded.config.stride))
     rgb, inside = _coloured(padded, frames[0][1][..., :CHROMA]), np.s_[: len(grey), : grey.shape[1]]
-    labels = jax.jit(along_edges)(frames[0][1][..., CHROMA:], to_lab(jnp.asarray(rgb)))
+    labels, _ = jax.jit(along_edges)(frames[0][1][..., CHROMA:], to_lab(jnp.asarray(rgb)))
     mask = scaling.resize_mask(np.asarray(labels)[inside], size)
     frame = jnp.asarray(scaling.resize_frame(rgb[inside], size))
 

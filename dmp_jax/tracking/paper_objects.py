@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import UInt8
+from scipy.special import logit
 
 from dmp_jax.core.paper import propagation
 from dmp_jax.media import scaling
@@ -71,11 +72,11 @@ class PaperObjects:
             self.state = propagation.without_guesses(self.state, self.ids.index(number) + 1)
         shown = [i * (i not in absent) for i in self.ids]
         ids = np.array([0, *shown], np.uint8).take(scaling.resize_mask(labels, size))
-        covered = np.multiply(chances.shape[:2], config.stride) * size / working
-        window = np.array([(0, 0), covered[::-1]])
-        chances = chances.clip(1e-6, 1 - 1e-6)
-        logits = np.log(chances / (1 - chances))
-        patches = {i: Patch(window, logits[..., k].copy()) for k, i in enumerate(shown, 1) if i}
+        covered = 2 * np.array(chances.shape[:2]) * size / working
+        window, patches = np.array([(0, 0), covered[::-1]]), {}
+        for label, number in enumerate(shown, 1):
+            if number:
+                patches[number] = Patch(window, logit(chances[..., label].clip(1e-6, 1 - 1e-6)))
         sure = dict(zip(self.ids, confidence.tolist(), strict=False)) | dict.fromkeys(absent, 0.0)
         return Masks(ids, sure, patches)
 

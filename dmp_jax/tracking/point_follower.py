@@ -1,7 +1,7 @@
 """Follows points with the refiner: pure, jitted steps on a fixed number of them.
 
-No step mixes points, so a point's track does not depend on the others. Lengths are in the source's
-pixels. A point remembers `DEPTH` levels, and the refiner reads four of them in a row.
+A step reads nothing of other points but the `neighbours` that it is given. Lengths are in the
+source's pixels. A point remembers `DEPTH` levels, and the refiner reads four of them in a row.
 """
 
 from typing import Any, NamedTuple
@@ -12,14 +12,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dmp_jax.common.weightfile import Variables
-from dmp_jax.core.points import memory, patches, recognition
+from dmp_jax.core.points import memory, patches, recognition, ties
 from dmp_jax.core.points.memory import Memory
 from dmp_jax.core.points.patches import LEVELS, RATIO, SIDE, Patches, Pose
+from dmp_jax.core.points.ties import Place, Ties
 from dmp_jax.core.sampling import unit_features
 from dmp_jax.encoders import refiner
 from dmp_jax.media.pyramid import Pyramid
 
 DEPTH = 6
+TIES = 12
 _LENIENCE = 0.7  # Added to the logit of being visible: real things change more than made-up ones.
 _PLAIN = 2.0  # The deviation in grey levels below which a point's near surroundings show nothing.
 _ERRATIC = 8.0  # The forecast's usual error in pixels, beyond which the finest level is left out.
@@ -40,11 +42,18 @@ class Tracks(NamedTuple):
     likeness: Float[Array, " P"]  # To the anchor, when features were last matched.
     anchor: Float[Array, "P C"]
     recent: Float[Array, "P C"]
+    neighbours: Int[Array, "P ties"]  # The rows of the points that each is tied to.
+    ties: Ties
 
     @property
     def xy(self) -> Float[Array, "P 2"]:
         """The positions."""
         return self.pose[:, :2]
+
+    @property
+    def place(self) -> Place:
+        """The poses and their variances."""
+        return Place(self.pose, self.variance)
 
     @property
     def visible(self) -> Bool[Array, " P"]:
@@ -59,7 +68,7 @@ class Tracks(NamedTuple):
 
 
 def _unpacked(tracks: Tracks) -> Memory:
-    fields = tracks[: len(Memory._fields)]
+    fields: Any = tracks[: len(Memory._fields)]
     return Memory(*(jnp.moveaxis(x, 0, -1).astype(jnp.float32) for x in fields))
 
 
@@ -76,6 +85,13 @@ def _to_cells(xy: Float[Array, "P 2"], cell: Float[Array, " 2"]) -> Float[Array,
     return (xy + 0.5) / cell - 0.5
 
 
+def untied(count: int) -> dict[str, Any]:
+    """The `neighbours` and `ties` of points that hold on to none."""
+    slack: Any = np.full((count, TIES), ties.CUT, np.float32)
+    offset: Any = np.zeros((*slack.shape, 3), np.float32)
+    return {"neighbours": np.zeros(slack.shape, np.int32), "ties": Ties(offset, slack)}
+
+
 @jax.jit
 def start(
     pyramid: Pyramid,
@@ -87,7 +103,9 @@ def start(
     pose, feature = jnp.pad(xy.T, ((0, 2), (0, 0))), unit_features(features, _to_cells(xy, cell))
     held = _packed(memory.start(pose, _seen(pyramid, pose)))
     sure = jnp.ones(len(xy))
-    return Tracks(**held, variance=0 * sure, likeness=sure, anchor=feature, recent=feature)
+    return Tracks(
+        **held, variance=0 * sure, likeness=sure, anchor=feature, recent=feature, **untied(len(xy))
+    )
 
 
 def _first_level(
@@ -138,17 +156,24 @@ def advance(variables: Variables, pyramid: Pyramid, tracks: Tracks) -> Tracks:
 
 @jax.jit
 def recognise(
-    pyramid: Pyramid, features: Float[Array, "h w C"], cell: Float[Array, " 2"], tracks: Tracks
+    pyramid: Pyramid,
+    features: Float[Array, "h w C"],
+    cell: Float[Array, " 2"],
+    tracks: Tracks,
+    neighbours: Place,
 ) -> Tracks:
-    """Corrects the points by the `features` of the frame that `advance` has just seen."""
-    xy, area = _to_cells(tracks.xy, cell), cell.prod()
+    """Corrects points by their `neighbours`, then by the features of the frame just advanced to."""
+    pose, stretched = ties.pull(tracks.place, neighbours, tracks.ties)
+    xy, area = _to_cells(pose[:, :2], cell), cell.prod()
     before = recognition.Belief(
-        xy, tracks.variance / area, tracks.chance, tracks.pose[:, 2], *tracks[-2:]
+        xy, tracks.variance / area, tracks.chance, pose[:, 2], tracks.anchor, tracks.recent
     )
     after, likeness = recognition.correct(features, before)
-    held, shift = _unpacked(tracks), ((after.xy - xy) * cell).T
-    pose = held.pose.at[:2].add(shift)
-    held = memory.displaced(held, pose, _seen(pyramid, pose))
+    pose = pose.at[:, :2].add((after.xy - xy) * cell).T
     return tracks._replace(
-        **_packed(held), variance=after.variance * area, likeness=likeness, recent=after.recent
+        **_packed(memory.displaced(_unpacked(tracks), pose, _seen(pyramid, pose))),
+        variance=after.variance * area,
+        likeness=likeness,
+        recent=after.recent,
+        ties=stretched,
     )

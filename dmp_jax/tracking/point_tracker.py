@@ -2,7 +2,9 @@
 
 import abc
 import copy
-from collections.abc import Callable, Hashable, Iterable
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -10,8 +12,10 @@ import cv2
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
+from scipy.spatial import KDTree
 
 from dmp_jax.core.paper import points
+from dmp_jax.core.points import ties
 from dmp_jax.media import pyramid, scaling
 from dmp_jax.tracking import point_follower
 from dmp_jax.tracking.networks import Model
@@ -69,9 +73,11 @@ class PointTracker(abc.ABC):
 
         def chunk(start: int) -> Tracks:
             rows = np.minimum(start + np.arange(self.chunk), count - 1)
-            return function(*jax.tree.map(lambda x: x[rows], arguments))
+            return jax.device_get(function(*jax.tree.map(lambda x: x[rows], arguments)))
 
-        parts = map(chunk, range(0, count, self.chunk))
+        # A chunk cannot keep all cores busy. The first goes alone, as it may compile or encode.
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            parts = [chunk(0), *threads.map(chunk, range(self.chunk, count, self.chunk))]
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
     def found(self, size: scaling.Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -125,15 +131,49 @@ class RefinedPoints(PointTracker):
         frame = jax.device_put(pyramid.padded(pyramid.build(shot.rgb, point_follower.DEPTH)))
         cell = (config.stride / self._zoom(size)).astype(np.float32)
 
-        def follow(tracks: Tracks) -> Tracks:
-            tracks = point_follower.advance(self._model.refiner, frame, tracks)
-            if shot.number % config.match_every:
-                return tracks
-            return point_follower.recognise(frame, shot.features(), cell, tracks)
+        def recognise(tracks: Tracks, neighbours: ties.Place) -> Tracks:
+            return point_follower.recognise(frame, shot.features(), cell, tracks, neighbours)
 
         if self.tracks is not None:
-            self.tracks = self._in_chunks(follow, self.tracks)
+            advance = partial(point_follower.advance, self._model.refiner, frame)
+            self.tracks = self._in_chunks(advance, self.tracks)
+            if shot.number % config.match_every == 0:
+                self.tracks = self._in_chunks(recognise, self.tracks, _neighbours(self.tracks))
         return lambda xy: point_follower.start(frame, shot.features(), cell, xy)
+
+    def step(self, shot: Shot, given: dict[Hashable, Float[np.ndarray, " 2"]]) -> None:
+        """Moves the points to the next frame, then adds or corrects those that are `given`."""
+        super().step(shot, given)
+        if given:
+            self.tie([self.ids[name] for name in given])
+
+    def tie(self, rows: Sequence[int]) -> None:
+        """Ties these points to the nearest ones, and renews the ties that others have to them."""
+        tracks: Any = self.tracks
+        own, ranks = np.arange(len(self.ids))[:, None], range(2, point_follower.TIES + 2)
+        _, nearest = KDTree(tracks.xy).query(tracks.xy[rows], ranks)
+        neighbours = tracks.neighbours.copy()
+        neighbours[rows] = np.where(nearest < len(own), nearest, own[rows])
+        tracks = tracks._replace(neighbours=neighbours)
+        new = self._in_chunks(ties.tie, tracks.place, _neighbours(tracks))
+        renewed = (np.isin(own, rows) | np.isin(neighbours, rows)) & (neighbours != own)
+        offset = np.where(renewed[..., None], new.offset, tracks.ties.offset)
+        slack = np.where(renewed, new.slack, tracks.ties.slack)
+        self.tracks = tracks._replace(ties=ties.Ties(offset, slack))
+
+    def remove(self, names: Iterable[Hashable]) -> None:
+        """Forgets points, and cuts the ties to them."""
+        before = dict(self.ids)
+        super().remove(names)
+        if (tracks := self.tracks) is not None:
+            rows = np.array([self.ids.get(name, -1) for name in before])[tracks.neighbours]
+            neighbours = np.where(rows < 0, np.arange(len(rows))[:, None], rows).astype(np.int32)
+            cut = tracks.ties._replace(slack=np.where(rows < 0, ties.CUT, tracks.ties.slack))
+            self.tracks = tracks._replace(neighbours=neighbours, ties=cut)
+
+
+def _neighbours(tracks: point_follower.Tracks) -> ties.Place:
+    return ties.Place(*(x[tracks.neighbours] for x in tracks.place))
 
 
 def _flow(

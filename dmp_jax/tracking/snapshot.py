@@ -14,7 +14,7 @@ from dmp_jax.common.errors import InputError, first_line
 from dmp_jax.common.numerics import pack, unpack
 from dmp_jax.common.staging import staged_file
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEY = "dmp_jax.state"
 
 

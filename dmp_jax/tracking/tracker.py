@@ -312,12 +312,10 @@ class Tracker:
                 migration.settings(header, self.config), self._settings(header["version"])
             ):
                 raise InputError(f"{path} was saved with other settings: {changed}")
-            size, frame, names = tuple(header["size"]), int(header["frame"]), header["points"]
+            size, frame = tuple(header["size"]), int(header["frame"])
             working = scaling.working_size(size, self.config.short_side)
             grey = saved.load("grey", jax.ShapeDtypeStruct(working, np.uint8))
-            points = point_tracker(self.model, migration.refined(header, self.model))
-            points.ids = {name: row for row, name in enumerate(names)}
-            points.tracks = saved.load("points", points.layout(len(names), size)) if names else None
+            points = migration.points(self.model, saved)
             objects.ids = header["objects"]
             if objects.ids and header["version"] == 1 and self.config.windowed:
                 objects.state = migration.followers(self.model, saved, grey)

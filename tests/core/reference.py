@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def readout(query, keys, values, weight, radius, temperature, groups=None):
+def readout(query, keys, values, weight, radius, temperature, groups=None, toll=None):
     """Equations 1 and 2 through the full matrix: (numerator, denominator)."""
     slots, height, width, _ = keys.shape
     y, x = np.indices((height, width)).reshape(2, -1)
@@ -13,6 +13,8 @@ def readout(query, keys, values, weight, radius, temperature, groups=None):
     for s in range(slots):
         a = query.reshape(len(y), -1).astype(float) @ keys[s].reshape(len(y), -1).T
         a = np.exp(a / temperature) * near
+        if toll is not None:
+            a *= np.exp(-toll[s] * np.hypot(y[:, None] - y, x[:, None] - x))
         if groups is not None:
             a *= groups[0].reshape(-1, 1) == groups[1][s].ravel()
         a = a * weight[s].ravel()

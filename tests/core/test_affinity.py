@@ -12,7 +12,8 @@ from tests.support import unit_noise
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_matches_the_full_matrix_for_any_grid_and_window(seed):
+def test_matches_the_full_matrix_for_any_grid_and_window(seed, monkeypatch):
+    monkeypatch.setattr(affinity, "_ONE_TILE", 6)
     rng = np.random.default_rng(seed)
     (height, width), slots, radius = rng.integers(1, 19, 2), rng.integers(1, 4), rng.integers(1, 7)
     query, keys = unit_noise(rng, height, width, 8), unit_noise(rng, slots, height, width, 8)
@@ -20,10 +21,11 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed):
     weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
     groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
     options = int(radius), 0.1, groups if seed % 2 else None
+    toll = rng.random(slots, np.float32) if seed % 4 < 2 else None
     votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
-        query, keys, values, weight
+        query, keys, values, weight, toll
     )
-    top, bottom = reference.readout(query, keys, values, weight, *options)
+    top, bottom = reference.readout(query, keys, values, weight, *options, toll)
     np.testing.assert_allclose(votes.mass, bottom, rtol=1e-4)
     np.testing.assert_allclose(votes.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
 
@@ -31,6 +33,7 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed):
 @pytest.mark.parametrize("budget", [2**28, 10**5])
 def test_the_accelerator_path_gives_the_same(budget, monkeypatch):
     monkeypatch.setattr(affinity, "_ACCELERATOR_BYTES", budget)
+    monkeypatch.setattr(affinity, "_ONE_TILE", 0)
     rng = np.random.default_rng(0)
     query, keys, values = (
         unit_noise(rng, 9, 11, 8),

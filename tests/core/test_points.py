@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from dmp_jax.core.points import alignment, patches, recognition, search
+from dmp_jax.core.points import alignment, patches, recognition, search, ties
 from dmp_jax.media import pyramid
 from tests.support import unit_noise
 
@@ -66,3 +66,25 @@ def test_features_move_a_point_only_as_far_as_it_is_in_doubt(xy, variance, visib
     after, likeness = jax.jit(recognition.correct)(features, recognition.Belief(*rows))
     np.testing.assert_allclose(after.xy[0], expected, atol=0.05)
     assert likeness[0] > 0.9 and after.variance[0] <= np.float32(variance)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_point_in_doubt_goes_with_the_neighbours_that_it_has_moved_with(seed):
+    """The point and its neighbours 0 and 1 are on a body that turns. Neighbour 2 stands still."""
+    rng, pull = np.random.default_rng(seed), jax.jit(ties.pull)
+    start = rng.uniform(-20, 20, (4, 2)) @ (1, 1j)
+
+    def places(t, slip=0, variance=0.1):
+        z = np.append(start[:3] * np.exp(0.2j * t) + 9 * t, start[3]) + np.array([slip, 0, 0, 0])
+        pose = np.float32([z.real, z.imag, [0.2 * t] * 3 + [0], [0] * 4]).T
+        near = ties.Place(pose[None, 1:], np.full((1, 3), 0.1, np.float32))
+        return ties.Place(pose[:1], np.float32([variance])), near
+
+    held = ties.tie(*places(0))
+    for t in range(1, 9):
+        pose, held = pull(*places(t), held)
+    truth = places(8)[0].pose
+    np.testing.assert_allclose(pose, truth, atol=0.05)
+    assert held.slack[0, 2] > 10 * held.slack[0, :2].max()
+    np.testing.assert_allclose(pull(*places(8, 30, 900), held)[0], truth, atol=3)
+    np.testing.assert_allclose(pull(*places(8, 30), held)[0], places(8, 30)[0].pose, atol=0.5)

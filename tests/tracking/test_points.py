@@ -7,6 +7,7 @@ import pytest
 
 from dmp_jax import InputError, Tracker
 from dmp_jax.core.paper import points as paper
+from dmp_jax.core.points import ties
 from dmp_jax.media import pyramid
 from dmp_jax.tracking import point_follower
 from dmp_jax.tracking.point_tracker import RefinedPoints
@@ -106,7 +107,7 @@ def test_look_alikes_that_cross_are_told_apart_by_their_motion(refined):
     np.testing.assert_allclose(last.points, paths[-1], atol=1)
 
 
-def test_a_point_does_not_depend_on_the_others_or_on_spare_features(refined):
+def test_a_point_does_not_depend_on_later_ones_or_on_spare_features(refined):
     frames, rng = panned(7), np.random.default_rng(1)
     frames[3][60:130, 90:150] = 0
     alone = list(refined.track(frames, points={"a": START[1]}))
@@ -114,9 +115,24 @@ def test_a_point_does_not_depend_on_the_others_or_on_spare_features(refined):
     refined.reset()
     for t, (frame, expected) in enumerate(zip(frames, alone, strict=True)):
         given = {(t, i): xy for i, xy in enumerate(rng.uniform(0, 140, (19, 2)))}
-        given |= {} if t else {"a": START[1]}
-        found = refined.step(frame, points=given, features=refined.encode(frame))
-        np.testing.assert_allclose(found.points[19], expected.points[0], atol=1e-3)
+        found = refined.step(
+            frame, None, given if t else {"a": START[1]}, features=refined.encode(frame)
+        )
+        np.testing.assert_allclose(found.points[0], expected.points[0], atol=1e-3)
+
+
+def test_ties_hold_through_corrections_and_removals(refined):
+    frames, given = panned(4), np.random.default_rng(2).uniform(30, 120, (20, 2))
+    refined.step(frames[0], points=given)
+    refined.step(frames[1], points={4: (200, 20), "late": (60, 60)})
+    refined.remove(points=[0, 7])
+    list(refined.track(frames[2:]))
+    tracks = refined._points.tracks
+    held = tracks.ties.slack < ties.CUT
+    assert 0 < (~held).sum() < 40 and held[-1].sum() >= 10
+    assert (tracks.neighbours != np.arange(19)[:, None])[held].all()
+    gaps = tracks.xy[:, None] - tracks.xy[tracks.neighbours]
+    np.testing.assert_allclose(tracks.ties.offset[held][:, :2], gaps[held], atol=1.5)
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -130,10 +146,11 @@ def test_the_refiner_s_steps_lower_for_accelerators(refined, platform):
     @jax.jit
     def step(tracks):
         tracks = point_follower.advance(refined.model.refiner, frame, tracks)
-        return point_follower.recognise(frame, features, np.full(2, 8.0), tracks)
+        near = jax.tree.map(lambda x: x[tracks.neighbours], tracks.place)
+        return point_follower.recognise(frame, features, np.full(2, 8.0), tracks, near)
 
     exported = jax.export.export(step, platforms=[platform])(tracks)
-    assert [x.shape for x in exported.out_avals] == [x.shape for x in tracks]
+    assert [x.shape for x in exported.out_avals] == [x.shape for x in jax.tree.leaves(tracks)]
 
 
 def test_the_command_writes_points_both_ways_from_mid_video(cli, refused, tmp_path, monkeypatch):

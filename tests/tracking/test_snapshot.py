@@ -58,6 +58,18 @@ def test_format_2_goes_on_as_it_would_have_and_its_points_keep_their_method(tmp_
     assert not tracker.needs_features(points=True)
 
 
+def test_format_3_goes_on_and_its_points_are_tied_where_they_lie():
+    """Saved after three frames, with three points, at short_side 48."""
+    tracker = Tracker("fast", short_side=48, dtype="float32")
+    tracker.restore(Path(__file__).with_name("state_format_3.safetensors"))
+    assert (tracker._points.tracks.ties.slack < 1e4).sum(1).tolist() == [2, 2, 2]
+    result = tracker.step(FRAMES[3])
+    assert (result.frame, result.point_ids) == (3, ("eye", "ear", 3))
+    np.testing.assert_allclose(
+        result.points, [[56.08, 98.99], [63.11, 91.87], [207.71, 31.35]], atol=0.5
+    )
+
+
 def altered(folder, change):
     with safetensors.safe_open(format_1(""), "numpy") as file:
         tensors, metadata = safetensors.numpy.load_file(format_1("")), file.metadata()
@@ -109,7 +121,7 @@ def test_what_cannot_be_saved_or_restored_is_refused_and_changes_nothing(tmp_pat
         (path.read_bytes()[:-9], "cannot read the state"),
         (path.read_bytes()[:-9000] + bytes(9000), "corrupt"),
         (safetensors.numpy.save(tensors), "not a saved tracker state"),
-        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 4}'}), "later release"),
+        (safetensors.numpy.save(tensors, {"dmp_jax.state": '{"version": 5}'}), "later release"),
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):

@@ -1,8 +1,8 @@
 """Section 3.1, the Reference Frame Memory Engine: banks of fixed size, with masked eviction.
 
-The short-term bank takes every frame. Every few frames one also joins a waiting queue; when it is
-old enough it is tested by equation 6 and may enter the long-term bank. Slot 0 of that bank holds
-the annotated frame and is never evicted.
+The short-term bank takes one frame in `spacing`, since each copy of a copy adds error. Every few
+frames one also joins a waiting queue; when it is old enough it is tested by equation 6 and may
+enter the long-term bank. Slot 0 of that bank holds the annotated frame and is never evicted.
 """
 
 from collections.abc import Callable
@@ -37,10 +37,16 @@ class Bank(NamedTuple):
         """One slot's contents."""
         return jax.tree.map(lambda x: x[slot], self)
 
-    def references(self, admitted: Bool[Array, " S"] | bool = True) -> References:
-        """The bank as the readout takes it, with empty and unadmitted slots masked."""
-        weight = (self.valid & admitted).astype(jnp.float32)
-        return References(self.keys, self.values, weight[:, None, None])
+    def references(
+        self, config: MemoryConfig, now: Int[Array, ""], weight: Shaped[Array, " S"] | float = 1
+    ) -> References:
+        """The bank as the readout takes it, with empty slots masked.
+
+        Things stray as the root of the time, so an older frame has a lower toll.
+        """
+        toll = config.toll * jax.lax.rsqrt(jnp.maximum(now - self.time, 1.0))
+        weight = self.valid.astype(jnp.float32) * weight
+        return References(self.keys, self.values, weight[:, None, None], toll)
 
 
 class Memory(NamedTuple):
@@ -65,16 +71,23 @@ def allocate(config: MemoryConfig, entry: Bank) -> Memory:
     )
 
 
-def recent(config: MemoryConfig, short: Bank, here: gates.Position | None) -> References:
-    """The short-term frames that pass the beta gate, and the previous frame in any case.
+def recent(
+    config: MemoryConfig, short: Bank, now: Int[Array, ""], here: gates.Position | None
+) -> References:
+    """The short-term frames that pass the beta gate, and the newest in any case.
 
-    `here` is the current frame's position; without one, the previous frame's stands in.
+    `here` is the current frame's position; without one, the newest frame's stands in.
     """
     newest = short.time.argmax()
     if here is None:
         here = short.entry(newest).position
     close = gates.within(here, short.position, config.beta)
-    return short.references(close.at[newest].set(True))
+    return short.references(config, now, close.at[newest].set(True))
+
+
+def distant(config: MemoryConfig, long: Bank, now: Int[Array, ""]) -> References:
+    """The long-term frames. Only the annotated one is sure to be right, so it counts for more."""
+    return long.references(config, now, jnp.ones(len(long.time)).at[0].set(config.anchor_weight))
 
 
 def victim(bank: Bank, current: Bank, pinned: int = 0) -> Int[Array, ""]:
@@ -116,17 +129,18 @@ def remember(
         agreement: Equation 6 for a candidate frame. It runs only when one is due.
     """
     short, long, waiting = (b._replace(time=jnp.where(annotated, EMPTY, b.time)) for b in memory)
-    short = store(short, current, victim(short, current), True)
     long = jax.lax.cond(annotated, lambda: store(long, anchor(), jnp.int32(0), True), lambda: long)
+    age, spacing = current.time - long.time[0], config.spacing if config.short_term else 1
+    short = store(short, current, victim(short, current), spacing == 1 or age % spacing == 0)
     if not config.long_term:
         return Memory(short, long, waiting)
 
-    turn, phase = jnp.divmod(current.time - long.time[0], config.test_every)
+    turn, phase = jnp.divmod(age, config.test_every)
     due, slot = (phase == 0) & ~annotated, turn % len(waiting.time)
 
     def test() -> tuple[Array, Array]:
         candidate = jax.tree.map(lambda x: x[slot][None], waiting)
-        passed = agreement(candidate.references()) > config.gamma
+        passed = agreement(candidate.references(config, current.time)) > config.gamma
         return passed, victim(long, current, pinned=1)
 
     admit, target = jax.lax.cond(

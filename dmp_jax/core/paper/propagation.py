@@ -33,7 +33,7 @@ class Found(NamedTuple):
 
     mask: UInt8[Array, "H W"]
     confidence: Float[Array, " objects"]
-    probabilities: Float[Array, "h w 1+objects"]
+    probabilities: Float[Array, "H/2 W/2 1+objects"]
 
 
 def _entry(
@@ -81,13 +81,15 @@ def advance(
     """
     count, (height, width) = state.objects + 1, prompt.shape
     prompt = pad_to_multiple(prompt, config.stride)
-    chroma = block_mean(to_lab(rgb), config.stride)[..., 1:]
+    lab = pad_to_multiple(to_lab(rgb), config.stride)
+    chroma = block_mean(lab, config.stride)[..., 1:]
 
     here = gates.peak(features, state.objects) if config.position == "peak" else None
-    short = memory.recent(config, state.memory.short, here)
-    copied = prediction.reconstruct(config, features, chroma, short, state.memory.long.references())
+    short = memory.recent(config, state.memory.short, state.time, here)
+    long = memory.distant(config, state.memory.long, state.time)
+    copied = prediction.reconstruct(config, features, chroma, short, long)
     labels = copied.values[..., CHROMA:]
-    mask = upsample.bilinear(labels, config.stride).argmax(-1).astype(jnp.uint8)
+    mask, chances = upsample.along_edges(labels, lab)
 
     def prompted() -> tuple[Array, Array]:
         given = jnp.zeros(count, bool).at[prompt].set(True)
@@ -110,7 +112,7 @@ def advance(
         return _anchor(state.memory.long.entry(jnp.int32(0)), current, given)
 
     banks = memory.remember(config, state.memory, current, anchor, annotated, agreement)
-    return State(banks, state.time + 1), Found(mask[:height, :width], confidence[1:], labels)
+    return State(banks, state.time + 1), Found(mask[:height, :width], confidence[1:], chances)
 
 
 def _cleared(bank: memory.Bank, label: Int[Array, ""] | int, first: int = 0) -> memory.Bank:

@@ -14,6 +14,8 @@ ANCHOR, RECENT, PREVIOUS = range(3)  # As given, a running mean while in view, a
 _RATE = 0.3
 _UNKNOWN = 2.0  # The surprise of a new point.
 _INERTIA = np.array([1, 1, 0.8, 0.3], np.float32)[:, None]  # How much of a motion goes on.
+_CATCH_UP = 0.3  # The share of a correction that is put down to a wrong velocity,
+_LEAP = 60.0  # unless it is of far more pixels than this.
 _LOG_SCALE = 0.7  # Patches grow or shrink no more, since each is read from one level.
 
 
@@ -76,6 +78,9 @@ def update(memory: Memory, pose: Pose, visible: Float[Array, " P"], seen: Patche
 def displaced(memory: Memory, pose: Pose, seen: Patches) -> Memory:
     """The memory after a correction within a frame, which the old patches would only undo."""
     anchor, recent, _ = memory.patches.swapaxes(0, 1)
-    distance = jnp.linalg.norm((pose - memory.pose)[:2], axis=0)
+    shift = (pose - memory.pose)[:2]
+    distance = jnp.linalg.norm(shift, axis=0)
     recent += memory.visible * jnp.minimum(distance / 2, 1) * (seen - recent)
-    return memory._replace(pose=pose, patches=_together(anchor, recent, seen))
+    lag = _CATCH_UP * memory.visible / (1 + (distance / _LEAP) ** 2) * shift
+    velocity = memory.velocity.at[:2].add(lag)
+    return memory._replace(pose=pose, velocity=velocity, patches=_together(anchor, recent, seen))

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from dmp_jax.common.numerics import product, unit
 from dmp_jax.core.sampling import unit_features
 
-_TEMPERATURE = 0.02
+_TEMPERATURE = 0.03
 _ANCHOR_SHARE = 0.7  # Of the template; the rest is the recent feature.
 _RATE = 0.4
 _HIDDEN_SPREAD = 4  # The refiner is too sure of where a hidden point is, in real video.

@@ -18,18 +18,18 @@ def entry(time, look, place, eviction):
 
 
 @pytest.mark.parametrize("eviction", ["fifo", "fid"])
-@pytest.mark.parametrize("seed", range(2))
-def test_banks_follow_a_model_made_of_lists(eviction, seed):
+@pytest.mark.parametrize("spacing", [1, 3])
+def test_banks_follow_a_model_made_of_lists(eviction, spacing):
     config = MemoryConfig(
-        gamma=0.85, short_slots=3, long_slots=3, eviction=eviction, long_age=5, test_every=2
+        gamma=0.85, short_slots=3, spacing=spacing, eviction=eviction, long_age=5, test_every=2
     )
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(spacing)
     looks, places, ious = rng.random(60), 0.4 * rng.random(60), rng.uniform(0.7, 1, 60)
 
     @jax.jit
     def step(banks, time, annotated):
         current = entry(time, jnp.array(looks)[time], jnp.array(places)[time], eviction)
-        admitted = memory.recent(config, banks.short, current.position).weight.ravel() > 0
+        admitted = memory.recent(config, banks.short, time, current.position).weight.ravel() > 0
 
         def agreement(candidate):
             return jnp.array(ious)[candidate.keys.sum().astype(int)]
@@ -51,13 +51,14 @@ def test_banks_follow_a_model_made_of_lists(eviction, seed):
     for t in range(60):
         banks, admitted = step(banks, t, t in (0, 37))
         assert held(admitted) == [
-            r for r in short if abs(places[r] - places[t]) < 0.15 or r == t - 1
+            r for r in short if abs(places[r] - places[t]) < 0.15 or r == short[-1]
         ]
         if t in (0, 37):
             short, long = [], [t]
-        if len(short) == 3:
-            short.remove(worst(short, t))
-        short.append(t)
+        if (t - long[0]) % spacing == 0:
+            if len(short) == 3:
+                short.remove(worst(short, t))
+            short.append(t)
         candidate = t - 6  # The first multiple of test_every that is at least long_age.
         if candidate > long[0] and (t - long[0]) % 2 == 0 and ious[candidate] > 0.85:
             if len(long) == 3:

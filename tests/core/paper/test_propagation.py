@@ -57,6 +57,7 @@ def test_the_paper_s_method_follows_both_objects():
         {"eviction": "fifo"},
         {"beta": 0.0},
         {"gamma": 1.0},
+        {"toll": 0.0, "anchor_weight": 1.0},
     ],
     ids=str,
 )
