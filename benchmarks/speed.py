@@ -22,6 +22,7 @@ from dmp_jax.common.devices import device_name, product_dtype
 PARTS = {
     "kernels": hot_spots.kernels,
     "headline": tracking.headline,
+    "on_device": tracking.on_device,
     "inputs": tracking.inputs,
     "starts": tracking.starts,
     "evaluation": tracking.evaluation,

@@ -3,23 +3,25 @@
 import itertools
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import clip
+import jax
 import numpy as np
 from absl import flags
 from peer_trackers import dense_recipe, sam2
 from PIL import Image
-from timing import report
+from timing import race, report
 
-from dmp_jax import PRESETS, Tracker, read_frames
+from dmp_jax import PRESETS, Model, Output, Tracker, init, load_model, read_frames, step
 from dmp_jax.data import demo
 from dmp_jax.evaluation import davis
 from dmp_jax.media.indexed import write_mask
 
 LONG = flags.DEFINE_integer("long", 200, "Frames in the clip of the headline figures.")
 SHORT = flags.DEFINE_integer("short", 20, "Frames in the clips of the other figures.", 6)
-CHOSEN = flags.DEFINE_list("presets", list(PRESETS), "The presets of `inputs` and `starts`.")
+CHOSEN = flags.DEFINE_list("presets", list(PRESETS), "Presets for the parts but `headline`.")
 DENSE = "dense recipe"
 
 
@@ -38,6 +40,21 @@ def headline(folder: Path) -> None:
     for objects in (1, 5):
         theirs = sam2(list(itertools.islice(read_frames(video), 8)), clip.sectors(mask, objects))
         report(f"accurate, {objects} objects", per_frame("accurate", objects), theirs, "SAM 2.1")
+
+
+def on_device(folder: Path) -> None:
+    """The jitted core alone: one object at 480p, with the frames already on the device."""
+    mask = clip.sectors(clip.write_clip(video := folder / "clip.mp4", LONG.value // 2, 480), 1)
+    frames = jax.device_put(np.stack(list(read_frames(video))))
+
+    @jax.jit
+    def follow(model: Model, frames: jax.Array) -> Output:
+        state = init(model, frames[0], mask, objects=1)
+        return jax.lax.scan(partial(step, model), state, frames[1:])[1]
+
+    rivals = {preset: partial(follow, load_model(preset), frames) for preset in CHOSEN.value}
+    for preset, seconds in race(rivals, rounds=1).items():
+        print(f"{preset}: {len(frames) / seconds:.1f} frames a second")
 
 
 def _cases(folder: Path) -> Iterator[tuple[str, Path, np.ndarray, float]]:

@@ -21,6 +21,7 @@ from dmp_jax.training.task import ReconstructionTask
 
 BATCH = flags.DEFINE_integer("batch", 8, "Pairs of frames per step.")
 CROP = flags.DEFINE_integer("crop", 256, "The side of a crop.")
+DTYPES = flags.DEFINE_list("peer_dtypes", None, "PyTorch's types, if not all that the device has.")
 
 
 def training(folder: Path) -> None:
@@ -51,7 +52,7 @@ def training(folder: Path) -> None:
         loss.backward()
         adam.step()
 
-    dtypes = dict.fromkeys(("float32", product_dtype("auto")))
+    dtypes = DTYPES.value or dict.fromkeys(("float32", product_dtype("auto")))
     times = race(
         {
             "ours": ours,
