@@ -9,6 +9,7 @@ import pytest
 import safetensors.numpy
 
 from dmp_jax import InputError
+from dmp_jax.common import convolution
 from pathtracker_jax.experiments.config import RECIPES
 from pathtracker_jax.experiments.task import AnswerTask
 from pathtracker_jax.models import kinetics, volume
@@ -117,7 +118,7 @@ def test_convolutions_and_their_gradients_equal_the_direct_ones(size, clip, dtyp
         loss = jax.value_and_grad(lambda *a: jax.numpy.sin(convolve(*a) / 30).sum(), (0, 1))
         return jax.tree.leaves(jax.jit(loss)(x, kernel))
 
-    direct = partial(volume._direct, stride=1 + (size == 7), dtype="float32")
+    direct = partial(convolution.direct, stride=1 + (size == 7), padding="SAME", dtype="float32")
     for ours, theirs in zip(run(partial(volume.convolve, dtype=dtype)), run(direct), strict=True):
         tolerance = 1e-4 if dtype == "float32" else 0.02 * max(abs(theirs).max(), ours.ndim == 0)
         np.testing.assert_allclose(ours, theirs, atol=tolerance)
