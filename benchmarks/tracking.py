@@ -48,11 +48,11 @@ def on_device(folder: Path) -> None:
     frames = jax.device_put(np.stack(list(read_frames(video))))
 
     @jax.jit
-    def follow(model: Model, frames: jax.Array) -> Output:
+    def follow(model: Model, frames: jax.Array, mask: jax.Array) -> Output:
         state = init(model, frames[0], mask, objects=1)
         return jax.lax.scan(partial(step, model), state, frames[1:])[1]
 
-    rivals = {preset: partial(follow, load_model(preset), frames) for preset in CHOSEN.value}
+    rivals = {x: partial(follow, load_model(x), frames, mask) for x in CHOSEN.value}
     for preset, seconds in race(rivals, rounds=1).items():
         print(f"{preset}: {len(frames) / seconds:.1f} frames a second")
 
