@@ -96,8 +96,9 @@ class BankConfig:
 class MatchingConfig:
     """The paper's equations 1, 2 and 8 to 13."""
 
-    radius: int = setting(12, "paper: how far a cell looks for its match, in cells.", 1, 256)
-    temperature: float = setting(0.012, "paper: the softmax's; lower is sharper.", MIN_TEMPERATURE)
+    radius: int = setting(16, "paper: how far a cell looks for its match, in cells.", 1, 256)
+    temperature: float = setting(0.015, "paper: the softmax's; lower is sharper.", MIN_TEMPERATURE)
+    rivalry: float = setting(0.4, "paper: how far a key's say is shared among its matches.", 0, 1)
     forward_prediction: bool = setting(True, "paper: match recent frames on enhanced features.")
     backward_prediction: bool = setting(True, "paper: match distant frames within clusters only.")
     fusion: bool = setting(True, "paper: blend those predictions with plain matching (eq. 13).")
@@ -114,9 +115,10 @@ class MemoryConfig(BankConfig):
 
     short_term: bool = setting(True, "paper: remember recent frames; off, only the previous one.")
     short_slots: int = setting(5, "paper: how many recent frames are kept.", 1, 64)
-    spacing: int = setting(2, "paper: frames between those that short-term memory takes.", 1)
+    spacing: int = setting(2, "paper: frames between those that short-term memory keeps.", 1)
     anchor_weight: float = setting(5.0, "paper: how much more the marked frame's votes count.", 0)
-    toll: float = setting(0.2, "paper: what a match loses from its logit for each cell moved.", 0)
+    toll: float = setting(0.3, "paper: what a match loses from its logit for each cell moved.", 0)
+    foreground_gain: float = setting(1.5, "paper: favours objects in the mask that is drawn.", 0)
     eviction: str = setting(
         "fid",
         "paper: a full memory drops its oldest frame, or its least similar.",

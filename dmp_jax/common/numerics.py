@@ -1,5 +1,7 @@
 """Small numerical helpers shared by the core and the encoders."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -14,9 +16,23 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
 
     Do not transpose the result: XLA folds that into a form that has no bfloat16 kernel on CPU.
     """
-    precision = "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
-    a, b = a.astype(dtype), b.astype(dtype)
+    return _einsum(spec, a.astype(dtype), b.astype(dtype))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _einsum(spec: str, a: Array, b: Array) -> Array:
+    precision = "highest" if a.dtype == jnp.float32 else "default"
     return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
+
+
+def _gradients(spec: str, operands: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    """Each in its operand's own order. Autodiff would transpose one, which is slow on CPU."""
+    (a, b), (left, right, out) = operands, spec.replace("->", ",").split(",")
+    da = product(f"{out},{right}->{left}", dy, b, a.dtype)
+    return da.astype(a.dtype), product(f"{left},{out}->{right}", a, dy, a.dtype).astype(a.dtype)
+
+
+_einsum.defvjp(lambda spec, a, b: (_einsum(spec, a, b), (a, b)), _gradients)
 
 
 def unit(x: Float[Array, "... C"]) -> Float[Array, "... C"]:

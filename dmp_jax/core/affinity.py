@@ -85,6 +85,7 @@ def readout(
     radius: int,
     temperature: float,
     groups: tuple[Int[Array, "h w"], Int[Array, "S h w"]] | None = None,
+    rivalry: float = 0.0,
 ) -> Votes:
     """Equations 1 and 2, with one softmax over the windows of all references.
 
@@ -94,6 +95,8 @@ def readout(
         radius: Half the side of the square window, in cells.
         temperature: Divides the similarities. At least `config.MIN_TEMPERATURE`.
         groups: Ids for the query's cells and for the keys. Only equal ids may match.
+        rivalry: A key's affinities are divided by their sum over the queries, to this power. A key
+            whose own match is elsewhere then has less say.
     """
     height, width, _ = query.shape
     keys, values, weight, toll = references
@@ -120,17 +123,22 @@ def readout(
             gaps = jnp.sqrt(dy[:, None, :, None] + dx[None, :, None, :]).reshape(near.shape)
             logits -= toll[:, None, None] * gaps
         affinity = jnp.where(near, jnp.exp(logits), 0).reshape(scores.shape)
+        ballots = cut(values, y.keys, x.keys)
+        if rivalry:
+            ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry
         if groups is not None:
             ours = cut(groups[0][None, ..., None], y.queries, x.queries)
             affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)
-        return product("kv,kq->vq", cut(values, y.keys, x.keys), affinity, jnp.float32)
+        return product("kv,kq->vq", ballots, affinity, jnp.float32)
 
     def in_batches(tiles: tuple[_Axis, _Axis], size: int) -> Float[Array, "cells V"]:
         """Adds up the tiles' votes. The last batch is filled with tiles that count for nothing."""
 
         def add(total: Array, batch: tuple[_Axis, _Axis]) -> tuple[Array, None]:
             cells = batch[0].queries[:, :, None] * width + batch[1].queries[:, None, :]
-            parts = jax.vmap(vote)(batch).swapaxes(1, 2).reshape(cells.size, -1)
+            # Without the barrier, XLA folds the transpose into a product that is slow on CPU.
+            parts = jax.lax.optimization_barrier(jax.vmap(vote)(batch))
+            parts = parts.swapaxes(1, 2).reshape(cells.size, -1)
             return total.at[cells.ravel()].add(parts), None
 
         def batched(x: Array) -> Array:

@@ -31,21 +31,22 @@ from dmp_jax.tracking.networks import Model
 from dmp_jax.tracking.point_tracker import PointTracker, RefinedPoints, point_tracker
 from dmp_jax.tracking.snapshot import Saved
 
-_REMOVED = ("rivalry", "edge_aware", "feedback", "foreground_gain", "novelty", "motion", "search")
-_EARLIER_TEMPERATURE = 0.02  # The default before format 4. Nothing that is stored depends on it.
+_CHANGED = ("rivalry", "edge_aware", "feedback", "foreground_gain", "novelty", "motion", "search")
+# The defaults before format 4. No stored array depends on them.
+_EARLIER = {"temperature": 0.02, "radius": 12}
 _FEATURES = ("weights", "stride", "dino_share", "dino_depth", "short_side")
 
 
 def settings(header: tensorfile.Header, config: Config) -> dict[str, Any]:
     """The saved settings that a tracker with `config` must share to go on."""
     stored = dict(header["settings"])
-    if header["version"] < 4 and stored.get("temperature") == _EARLIER_TEMPERATURE:
-        del stored["temperature"]
+    if header["version"] < 4:
+        stored = {k: v for k, v in stored.items() if (k, v) not in _EARLIER.items()}
     if header["version"] > 1:
         return stored
     if config.windowed:
         return {name: stored[name] for name in _FEATURES}
-    return {name: value for name, value in stored.items() if name not in _REMOVED}
+    return {name: value for name, value in stored.items() if name not in _CHANGED}
 
 
 def known_weights(loaded: Model, version: int) -> Model:

@@ -33,7 +33,8 @@ def reconstruct_chroma(
     short = references(slice(int(several), -1))
     long = references(slice(0, 1)) if several or config.backward_prediction else None
     copied = prediction.reconstruct(config, features[-1], cells[-1], short, long).values
-    return upsample.bilinear(copied, stride)
+    # This enlarges by matrix products, whose gradient is quick.
+    return jax.image.resize(copied, chroma.shape[1:], "bilinear")
 
 
 def chroma_loss(copied: Float[Array, "H W 1"], truth: Float[Array, "H W 1"]) -> Float[Array, ""]:

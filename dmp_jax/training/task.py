@@ -43,6 +43,7 @@ class ReconstructionTask:
         self.matching = MatchingConfig(
             radius=config.radius,
             temperature=config.temperature,
+            rivalry=0.0,
             forward_prediction=config.two_branch,
             backward_prediction=config.two_branch,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def readout(query, keys, values, weight, radius, temperature, groups=None, toll=None):
+def readout(query, keys, values, weight, radius, temperature, groups=None, rivalry=0, toll=None):
     """Equations 1 and 2 through the full matrix: (numerator, denominator)."""
     slots, height, width, _ = keys.shape
     y, x = np.indices((height, width)).reshape(2, -1)
@@ -15,6 +15,7 @@ def readout(query, keys, values, weight, radius, temperature, groups=None, toll=
         a = np.exp(a / temperature) * near
         if toll is not None:
             a *= np.exp(-toll[s] * np.hypot(y[:, None] - y, x[:, None] - x))
+        a /= a.sum(0) ** rivalry
         if groups is not None:
             a *= groups[0].reshape(-1, 1) == groups[1][s].ravel()
         a = a * weight[s].ravel()
@@ -81,7 +82,7 @@ def reconstruct(config, query, colour, short, long):
 
     def read(query, keys, values, weight, groups=None):
         window = config.radius, config.temperature
-        return readout(query, keys, values, weight, *window, groups)
+        return readout(query, keys, values, weight, *window, groups, config.rivalry)
 
     def joined(keys):
         pairs = [assign(*regions(k, size), centres, config.balance) for k in keys]

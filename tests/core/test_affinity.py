@@ -20,7 +20,7 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed, monkeypatch):
     values = rng.random((slots, height, width, 3), np.float32)
     weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
     groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
-    options = int(radius), 0.1, groups if seed % 2 else None
+    options = int(radius), 0.1, groups if seed % 2 else None, 0.4 * (seed % 3)
     toll = rng.random(slots, np.float32) if seed % 4 < 2 else None
     votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
         query, keys, values, weight, toll

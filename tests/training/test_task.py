@@ -20,7 +20,7 @@ from dmp_jax.training.task import ReconstructionTask
 from tests.support import scene, unit_noise, write_video
 
 LAUNCH = Path(__file__).parents[2] / "launch"
-FLAGFILES = [LAUNCH / f"{x}.flags" for x in ("distilled", "paper", "reconstruction", "short")]
+FLAGFILES = [LAUNCH / f"{x}.flags" for x in ("distilled", "paper", "two_branch", "short")]
 
 
 @pytest.mark.parametrize("flagfile", FLAGFILES, ids=lambda path: path.stem)
@@ -47,7 +47,7 @@ def test_each_flagfile_s_step_lowers_for_tpu(flagfile, tiny_dino):
 @pytest.mark.parametrize(("frames", "two_branch"), [(2, False), (2, True), (3, True)])
 def test_true_matches_reconstruct_and_wrong_ones_get_a_gradient(frames, two_branch):
     rng = np.random.default_rng(0)
-    config = MatchingConfig(2, 0.05, two_branch, two_branch, region_size=2)
+    config = MatchingConfig(2, 0.05, 0, two_branch, two_branch, region_size=2)
     cells, colours = unit_noise(rng, 8, 8, 32), rng.normal(size=(8, 8, 1)).astype(np.float32)
     features, chroma = (
         np.stack([x] * (frames - 1) + [x[:, [1, 0, 3, 2, 5, 4, 7, 6]]]) for x in (cells, colours)

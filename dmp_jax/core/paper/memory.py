@@ -1,8 +1,9 @@
 """Section 3.1, the Reference Frame Memory Engine: banks of fixed size, with masked eviction.
 
-The short-term bank takes one frame in `spacing`, since each copy of a copy adds error. Every few
-frames one also joins a waiting queue; when it is old enough it is tested by equation 6 and may
-enter the long-term bank. Slot 0 of that bank holds the annotated frame and is never evicted.
+The short-term bank takes every frame but keeps only one in `spacing`, since each copy of a copy
+adds error. Every few frames one also joins a waiting queue; when it is old enough it is tested by
+equation 6 and may enter the long-term bank. Slot 0 of that bank holds the annotated frame and is
+never evicted.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from dmp_jax.core.affinity import References
 from dmp_jax.core.paper import frechet, gates
 
 EMPTY = -1
+_PREVIOUS_WEIGHT = 0.1  # Among spaced frames, the previous one should decide only where they fail.
 
 
 class Bank(NamedTuple):
@@ -71,6 +73,10 @@ def allocate(config: MemoryConfig, entry: Bank) -> Memory:
     )
 
 
+def _spacing(config: MemoryConfig) -> int:
+    return config.spacing if config.short_term else 1
+
+
 def recent(
     config: MemoryConfig, short: Bank, now: Int[Array, ""], here: gates.Position | None
 ) -> References:
@@ -81,8 +87,9 @@ def recent(
     newest = short.time.argmax()
     if here is None:
         here = short.entry(newest).position
-    close = gates.within(here, short.position, config.beta)
-    return short.references(config, now, close.at[newest].set(True))
+    close = gates.within(here, short.position, config.beta).astype(jnp.float32)
+    weight = _PREVIOUS_WEIGHT if _spacing(config) > 1 else 1
+    return short.references(config, now, close.at[newest].set(weight))
 
 
 def distant(config: MemoryConfig, long: Bank, now: Int[Array, ""]) -> References:
@@ -130,8 +137,10 @@ def remember(
     """
     short, long, waiting = (b._replace(time=jnp.where(annotated, EMPTY, b.time)) for b in memory)
     long = jax.lax.cond(annotated, lambda: store(long, anchor(), jnp.int32(0), True), lambda: long)
-    age, spacing = current.time - long.time[0], config.spacing if config.short_term else 1
-    short = store(short, current, victim(short, current), spacing == 1 or age % spacing == 0)
+    age = current.time - long.time[0]
+    keep_previous = annotated | ((age - 1) % _spacing(config) == 0)
+    slot = jax.lax.cond(keep_previous, lambda: victim(short, current), short.time.argmax)
+    short = store(short, current, slot, True)
     if not config.long_term:
         return Memory(short, long, waiting)
 

@@ -47,6 +47,13 @@ def fuse(
     return (a * plain + b * predicted) / (a + b)
 
 
+def read(
+    config: MatchingConfig, query: Array, references: References, groups: tuple | None = None
+) -> Votes:
+    """`readout`, with the settings of `config`."""
+    return readout(query, references, config.radius, config.temperature, groups, config.rivalry)
+
+
 def reconstruct(
     config: MatchingConfig,
     query: Float[Array, "h w C"],
@@ -64,13 +71,10 @@ def reconstruct(
         long: References for backward prediction, which matches within clusters only.
     """
 
-    def read(query: Array, references: References, groups: tuple | None = None) -> Votes:
-        return readout(query, references, config.radius, config.temperature, groups)
-
     def both(short: Votes, long: Votes | None) -> Votes:
         return short if long is None else short.merge(long)
 
-    near, far = read(query, short), None if long is None else read(query, long)
+    near, far = read(config, query, short), None if long is None else read(config, query, long)
     votes = both(near, far)
     plain = Reconstruction(votes.mean(), near.mean())
     if not (config.forward_prediction or config.backward_prediction):
@@ -91,10 +95,10 @@ def reconstruct(
         labels = config.alpha * cluster_labels(clusters, config.zeta)
         keys = unpack(short.keys)
         keys = pack(enhance(keys, join(short.keys)[0], labels), keys.dtype)
-        near = read(enhance(query, ids, labels), short._replace(keys=keys))
+        near = read(config, enhance(query, ids, labels), short._replace(keys=keys))
     if config.backward_prediction and long is not None:
         key_ids, weight = join(long.keys)
-        far = read(query, long._replace(weight=long.weight * weight), (ids, key_ids))
+        far = read(config, query, long._replace(weight=long.weight * weight), (ids, key_ids))
 
     votes = both(near, far)
     predicted = jnp.where(votes.found, votes.mean(), plain.values)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from dmp_jax.common.config import Config
 from dmp_jax.common.numerics import block_mean, pack, pad_to_multiple
 from dmp_jax.core import upsample
-from dmp_jax.core.affinity import References, readout
+from dmp_jax.core.affinity import References
 from dmp_jax.core.colour import to_lab
 from dmp_jax.core.paper import frechet, gates, memory, prediction
 
@@ -89,7 +89,10 @@ def advance(
     long = memory.distant(config, state.memory.long, state.time)
     copied = prediction.reconstruct(config, features, chroma, short, long)
     labels = copied.values[..., CHROMA:]
-    mask, chances = upsample.along_edges(labels, lab)
+    # Copying blurs labels, which wears small things down. Memory keeps them without the gain.
+    favoured = labels.at[..., 1:].multiply(config.foreground_gain)
+    favoured /= jnp.maximum(favoured.sum(-1, keepdims=True), 1e-6)
+    mask, chances = upsample.along_edges(favoured, lab)
 
     def prompted() -> tuple[Array, Array]:
         given = jnp.zeros(count, bool).at[prompt].set(True)
@@ -102,7 +105,7 @@ def advance(
     confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
 
     def agreement(candidate: References) -> Float[Array, ""]:
-        votes = readout(features, candidate, config.radius, config.temperature)
+        votes = prediction.read(config, features, candidate)
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
     labels = jnp.where(annotated, owned, labels)

@@ -55,10 +55,10 @@ def test_banks_follow_a_model_made_of_lists(eviction, spacing):
         ]
         if t in (0, 37):
             short, long = [], [t]
-        if (t - long[0]) % spacing == 0:
-            if len(short) == 3:
-                short.remove(worst(short, t))
-            short.append(t)
+        short = [r for r in short if (r - long[0]) % spacing == 0]
+        if len(short) == 3:
+            short.remove(worst(short, t))
+        short.append(t)
         candidate = t - 6  # The first multiple of test_every that is at least long_age.
         if candidate > long[0] and (t - long[0]) % 2 == 0 and ious[candidate] > 0.85:
             if len(long) == 3:
