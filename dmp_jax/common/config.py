@@ -125,7 +125,7 @@ class MemoryConfig(BankConfig):
         of=("fifo", "fid"),
     )
     position: str = setting(
-        "peak",
+        "centroid",
         "paper: beta applies to the objects' centroids or the features' peak.",
         of=("centroid", "peak"),
     )

@@ -96,7 +96,4 @@ def serialise(variables: Variables) -> bytes:
 
 def load(source: str) -> Variables:
     """Loads "shipped", a workdir of `dmp train --task decoder`, or the file that one holds."""
-    path = weights.shipped("decoder") if source == "shipped" else weightfile.locate(source)
-    _, variables = weightfile.read(path, _KIND)
-    weightfile.check(path, variables, lambda key: Decoder().init(key, blank_cues()), "a decoder")
-    return variables
+    return weights.load_part("decoder", source, lambda key: Decoder().init(key, blank_cues()))

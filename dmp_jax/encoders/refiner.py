@@ -249,7 +249,4 @@ def serialise(variables: Variables) -> bytes:
 
 def load(source: str) -> Variables:
     """Loads "shipped", a workdir of `dmp train --task refiner`, or the file that one holds."""
-    path = weights.shipped("refiner") if source == "shipped" else weightfile.locate(source)
-    _, variables = weightfile.read(path, _KIND)
-    weightfile.check(path, variables, init, "a refiner")
-    return variables
+    return weights.load_part("refiner", source, init)

@@ -1,6 +1,10 @@
-"""Finds, reads and writes the ResNet's weights."""
+"""Finds, reads and writes the networks' weights.
+
+Shipped files skip the check of their shapes, which takes a trace of the network at each start.
+"""
 
 import dataclasses
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 
@@ -41,5 +45,15 @@ def load(source: str) -> tuple[Architecture, Variables]:
     else:
         architecture = Architecture(header["colour"], tuple(header["heads"]))
     embedder, frame = Embedder(architecture), jnp.zeros((1, 8, 8, 3), jnp.uint8)
-    weightfile.check(path, variables, lambda key: embedder.init(key, frame), "a ResNet-18")
+    if source not in SHIPPED:
+        weightfile.check(path, variables, lambda key: embedder.init(key, frame), "a ResNet-18")
     return architecture, variables
+
+
+def load_part(name: str, source: str, init: Callable) -> Variables:
+    """The "decoder" or the "refiner", whose weights must have the shapes that `init(key)` gives."""
+    path = shipped(name) if source == "shipped" else weightfile.locate(source)
+    _, variables = weightfile.read(path, f"{_PACKAGE}.{name}")
+    if source != "shipped":
+        weightfile.check(path, variables, init, f"a {name}")
+    return variables

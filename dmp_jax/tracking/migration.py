@@ -32,8 +32,8 @@ from dmp_jax.tracking.point_tracker import PointTracker, RefinedPoints, point_tr
 from dmp_jax.tracking.snapshot import Saved
 
 _CHANGED = ("rivalry", "edge_aware", "feedback", "foreground_gain", "novelty", "motion", "search")
-# The defaults before format 4. No stored array depends on them.
-_EARLIER = {"temperature": 0.02, "radius": 12}
+# The defaults before format 4. A memory that was filled under them can be read under today's.
+_EARLIER = {"temperature": 0.02, "radius": 12, "position": "peak"}
 _FEATURES = ("weights", "stride", "dino_share", "dino_depth", "short_side")
 
 

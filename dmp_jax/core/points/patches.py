@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, UInt32
 
 from dmp_jax.common.numerics import product
@@ -22,10 +23,14 @@ Pose = Float[Array, "4 P"]
 Patches = Float[Array, "4 levels y x P"]  # RGB, then 255 where the sample is inside the frame.
 
 
+_concatenate = jax.jit(jnp.concatenate, static_argnums=1)
+
+
 def joined(parts: Iterable[Array], axis: int = 0) -> Array:
-    """A concatenation between barriers, since a CPU is slow at one that is fused with its uses."""
-    apart = jax.lax.optimization_barrier
-    return apart(jnp.concatenate(apart(list(parts)), axis))
+    """A concatenation that is kept apart, since a CPU does not vectorise what is fused with one."""
+    parts = list(parts)
+    with set_xla_metadata(inlineable="false"):
+        return _concatenate(parts, axis)
 
 
 def stacked(*parts: Array | np.ndarray) -> Array:
