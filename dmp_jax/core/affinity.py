@@ -33,11 +33,23 @@ class References(NamedTuple):
     toll: Float[Array, " S"] | None = None
 
 
+class Groups(NamedTuple):
+    """Ids for the query's cells and for the keys, and each key's weight within its group."""
+
+    query: Int[Array, "h w"]
+    keys: Int[Array, "S h w"]
+    weight: Float[Array, "S h w"]
+
+
 class Votes(NamedTuple):
-    """The numerator of equation 2, and the denominator of equation 1."""
+    """The numerator of equation 2, and the denominator of equation 1.
+
+    `grouped` has the same from the matches within `Groups` alone.
+    """
 
     values: Float[Array, "h w V"]
     mass: Float[Array, "h w 1"]
+    grouped: "Votes | None" = None
 
     def merge(self, other: "Votes") -> "Votes":
         """The votes of one softmax over both sets of references."""
@@ -84,7 +96,7 @@ def readout(
     references: References,
     radius: int,
     temperature: float,
-    groups: tuple[Int[Array, "h w"], Int[Array, "S h w"]] | None = None,
+    groups: Groups | None = None,
     rivalry: float = 0.0,
 ) -> Votes:
     """Equations 1 and 2, with one softmax over the windows of all references.
@@ -94,7 +106,7 @@ def readout(
         references: Keys of length 1, as `pack` stores them, and the values to copy.
         radius: Half the side of the square window, in cells.
         temperature: Divides the similarities. At least `config.MIN_TEMPERATURE`.
-        groups: Ids for the query's cells and for the keys. Only equal ids may match.
+        groups: If given, the same affinities also vote between equal ids only.
         rivalry: A key's affinities are divided by their sum over the queries, to this power. A key
             whose own match is elsewhere then has less say.
     """
@@ -103,6 +115,7 @@ def readout(
     dtype = unpack(keys).dtype
     query = pack(query, dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
+    channels = values.shape[-1] * (1 if groups is None else 2)
     rows, columns = _tile_axis(height, TILE[0], radius), _tile_axis(width, TILE[1], radius)
     down, across = np.indices((len(rows.keys), len(columns.keys))).reshape(2, -1)
     tiles = _Axis(*(a[down] for a in rows)), _Axis(*(a[across] for a in columns))
@@ -126,10 +139,12 @@ def readout(
         ballots = cut(values, y.keys, x.keys)
         if rivalry:
             ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry
+        polls = [(ballots, affinity)]
         if groups is not None:
-            ours = cut(groups[0][None, ..., None], y.queries, x.queries)
-            affinity = jnp.where(cut(groups[1][..., None], y.keys, x.keys) == ours.T, affinity, 0)
-        return product("kv,kq->vq", ballots, affinity, jnp.float32)
+            ours = cut(groups.query[None, ..., None], y.queries, x.queries)
+            theirs, share = (cut(a[..., None], y.keys, x.keys) for a in groups[1:])
+            polls.append((ballots * share, jnp.where(theirs == ours.T, affinity, 0)))
+        return jnp.concatenate([product("kv,kq->vq", *poll, jnp.float32) for poll in polls])
 
     def in_batches(tiles: tuple[_Axis, _Axis], size: int) -> Float[Array, "cells V"]:
         """Adds up the tiles' votes. The last batch is filled with tiles that count for nothing."""
@@ -145,17 +160,18 @@ def readout(
             x = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1))
             return x.reshape(-1, size, *x.shape[1:])
 
-        nothing = jnp.zeros((height * width, values.shape[-1]))
+        nothing = jnp.zeros((height * width, channels))
         return jax.lax.scan(add, nothing, jax.tree.map(batched, tiles))[0]
 
     # A CPU wants few tiles at a time, in its cache. An accelerator wants as many as fit.
     halo, tile = (rows[i].shape[1] * columns[i].shape[1] for i in (1, 0))
-    tile_bytes = 4 * halo * (query.shape[-1] + 2 * tile * len(keys) + 2 * values.shape[-1])
+    tile_bytes = 4 * halo * (query.shape[-1] + 2 * tile * len(keys) + 2 * channels)
     batches = -(-len(down) * tile_bytes // _ACCELERATOR_BYTES)
     total = jax.lax.platform_dependent(
         tiles,
         cpu=partial(in_batches, size=min(2, len(down))),
         default=partial(in_batches, size=-(-len(down) // batches)),
     )
-    total = total.reshape(height, width, -1)
-    return Votes(total[..., :-1], total[..., -1:])
+    polls = jnp.unstack(total.reshape(height, width, -1, values.shape[-1]), axis=2)
+    everywhere, *grouped = (Votes(x[..., :-1], x[..., -1:]) for x in polls)
+    return everywhere._replace(grouped=grouped[0] if grouped else None)

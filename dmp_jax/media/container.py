@@ -18,7 +18,7 @@ _SLACK = 0.25  # Seconds by which a whole file may fall short of its header.
 _MAX_RATE = 240  # A header that says more is checked against the frames' times.
 _REORDER = 32  # Pictures that a decoder may still hold when damage reaches it, and more.
 _MATRICES = (1, 4, 5, 6, 7, 9)  # Those that FFmpeg converts both ways.
-# PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
+# PyAV before 19 must be told to accept tags that are not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import av.filter
 
 from dmp_jax.common.errors import InputWarning
 from dmp_jax.media.container import picture_stream
@@ -55,13 +56,13 @@ class Sound:
         self._tracks: list[tuple[Any, Generator[av.AudioFrame]]] = []
         with picture_stream(source) as (container, _):
             for track in container.streams.audio:
-                if track.codec_context is None or not track.channels:
+                if track.codec_context is None or not (channels := track.codec_context.channels):
                     message = f"{source}: stream {track.index} is sound that FFmpeg cannot decode"
                     warnings.warn(f"{message}, and is left out", InputWarning, stacklevel=2)
                     continue
-                layout = av.AudioLayout(f"{track.channels}c").name
+                layout = av.AudioLayout(f"{channels}c").name
                 stream: Any = output.add_stream(codec, _RATE, layout=layout)
-                stream.bit_rate = _BITS_PER_CHANNEL * track.channels
+                stream.codec_context.bit_rate = _BITS_PER_CHANNEL * channels
                 self._tracks.append((stream, _pieces(source, track.index, origin, layout)))
 
     def write_until(self, seconds: Fraction) -> None:

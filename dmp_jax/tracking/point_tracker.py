@@ -41,6 +41,7 @@ class PointTracker(abc.ABC):
     """`tracks` has a row for each of `ids`, in the order in which they were first given."""
 
     refined: bool
+    chunk: int  # Points go through the core this many at a time, so one compilation serves all.
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -55,10 +56,6 @@ class PointTracker(abc.ABC):
     def _advance(self, shot: Shot) -> Start:
         """Moves any `tracks` to the next frame, and returns what starts new ones there."""
 
-    @abc.abstractmethod
-    def _chunk(self, count: int) -> int:
-        """How many of `count` points go through the core at a time. Each answer compiles once."""
-
     def _zoom(self, size: tuple[int, ...]) -> Float[np.ndarray, " 2"]:
         """The working size over the source's, across and down."""
         working = scaling.working_size((size[0], size[1]), self._model.config.short_side)
@@ -72,15 +69,15 @@ class PointTracker(abc.ABC):
         return jax.ShapeDtypeStruct((1, 1, self._model.channels), "float32")
 
     def _in_chunks(self, function: Callable[..., Tracks], *arguments: object) -> Tracks:
-        size = self._chunk(count := len(jax.tree.leaves(arguments)[0]))
+        count = len(jax.tree.leaves(arguments)[0])
 
         def chunk(start: int) -> Tracks:
-            rows = np.minimum(start + np.arange(size), count - 1)
+            rows = np.minimum(start + np.arange(self.chunk), count - 1)
             return jax.device_get(function(*jax.tree.map(lambda x: x[rows], arguments)))
 
         # A chunk cannot keep all cores busy. The first goes alone, as it may compile or encode.
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            parts = [chunk(0), *threads.map(chunk, range(size, count, size))]
+            parts = [chunk(0), *threads.map(chunk, range(self.chunk, count, self.chunk))]
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
     def found(self, size: scaling.Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -121,10 +118,7 @@ class PointTracker(abc.ABC):
 class RefinedPoints(PointTracker):
     """Matches patches in every frame, and the whole frame's features in one of `match_every`."""
 
-    refined = True
-
-    def _chunk(self, count: int) -> int:
-        return 16 if count <= 256 else 32
+    refined, chunk = True, 32
 
     def layout(self, count: int, size: scaling.Size) -> Tracks:
         """The shapes and types of `tracks` for `count` points in frames of `size`."""
@@ -199,10 +193,7 @@ def _flow(
 class PaperPoints(PointTracker):
     """Matches the features of every frame. Its tracks are in pixels of the working size."""
 
-    refined = False
-
-    def _chunk(self, count: int) -> int:
-        return 128
+    refined, chunk = False, 128
 
     def layout(self, count: int, size: scaling.Size) -> Tracks:
         """The shapes and types of `tracks` for `count` points in frames of any size."""

@@ -6,7 +6,7 @@ import pytest
 from dmp_jax.common.config import MIN_TEMPERATURE
 from dmp_jax.common.numerics import pack
 from dmp_jax.core import affinity
-from dmp_jax.core.affinity import References, readout
+from dmp_jax.core.affinity import Groups, References, readout
 from tests.core import reference
 from tests.support import unit_noise
 
@@ -19,15 +19,20 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed, monkeypatch):
     query, keys = unit_noise(rng, height, width, 8), unit_noise(rng, slots, height, width, 8)
     values = rng.random((slots, height, width, 3), np.float32)
     weight = rng.choice([0, 0.5, 1], (slots, height, width)).astype(np.float32)
-    groups = (rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape))
-    options = int(radius), 0.1, groups if seed % 2 else None, 0.4 * (seed % 3)
+    ids = rng.integers(2, size=(height, width)), rng.integers(2, size=weight.shape)
+    groups = Groups(*ids, rng.random(weight.shape, np.float32)) if seed % 2 else None
+    window, rivalry = (int(radius), 0.1), 0.4 * (seed % 3)
     toll = rng.random(slots, np.float32) if seed % 4 < 2 else None
-    votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *options))(
+    votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *window, groups, rivalry))(
         query, keys, values, weight, toll
     )
-    top, bottom = reference.readout(query, keys, values, weight, *options, toll)
-    np.testing.assert_allclose(votes.mass, bottom, rtol=1e-4)
-    np.testing.assert_allclose(votes.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
+    cases = [(votes, weight, None)]
+    if groups:
+        cases.append((votes.grouped, weight * groups.weight, ids))
+    for got, shares, only in cases:
+        top, bottom = reference.readout(query, keys, values, shares, *window, only, rivalry, toll)
+        np.testing.assert_allclose(got.mass, bottom, rtol=1e-4)
+        np.testing.assert_allclose(got.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
 
 
 @pytest.mark.parametrize("budget", [2**28, 10**5])

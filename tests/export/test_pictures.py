@@ -46,7 +46,9 @@ def write_talkie(path, sound, layout, sound_start):
         t = sound_start / 1000 + np.arange(44100) / 44100
         wave = 0.5 * np.sin(6000 * t, dtype=np.float32) * (t >= BEEP / 1000)
         for track in tracks:
-            samples = av.AudioFrame.from_ndarray(np.tile(wave, (track.channels, 1)), "fltp", layout)
+            samples = av.AudioFrame.from_ndarray(
+                np.tile(wave, (av.AudioLayout(layout).nb_channels, 1)), "fltp", layout
+            )
             samples.rate, samples.time_base = 44100, Fraction(1, 44100)
             samples.pts = sound_start * 441 // 10
             file.mux([*track.encode(samples), *track.encode()])

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from dmp_jax.common.config import MatchingConfig
 from dmp_jax.common.numerics import pack, product, unit, unpack
-from dmp_jax.core.affinity import References, Votes, readout
+from dmp_jax.core.affinity import Groups, References, Votes, readout
 from dmp_jax.core.paper import clustering
 
 
@@ -48,7 +48,7 @@ def fuse(
 
 
 def read(
-    config: MatchingConfig, query: Array, references: References, groups: tuple | None = None
+    config: MatchingConfig, query: Array, references: References, groups: Groups | None = None
 ) -> Votes:
     """`readout`, with the settings of `config`."""
     return readout(query, references, config.radius, config.temperature, groups, config.rivalry)
@@ -74,12 +74,6 @@ def reconstruct(
     def both(short: Votes, long: Votes | None) -> Votes:
         return short if long is None else short.merge(long)
 
-    near, far = read(config, query, short), None if long is None else read(config, query, long)
-    votes = both(near, far)
-    plain = Reconstruction(votes.mean(), near.mean())
-    if not (config.forward_prediction or config.backward_prediction):
-        return plain
-
     size, grid = config.region_size, query.shape[:2]
     clusters, ids = clustering.cluster(
         clustering.split(query, size), config.clusters, config.balance
@@ -91,16 +85,20 @@ def reconstruct(
         joined = clustering.assign(clustering.split(unpack(keys), size), clusters, config.balance)
         return tuple(clustering.spread(x, size, *grid) for x in joined)
 
+    near, far = read(config, query, short), None
+    if long is not None:
+        groups = Groups(ids, *join(long.keys)) if config.backward_prediction else None
+        far = read(config, query, long, groups)
+    plain = Reconstruction(both(near, far).mean(), near.mean())
+    if not (config.forward_prediction or config.backward_prediction):
+        return plain  # The compiler then drops the clustering.
+
     if config.forward_prediction:
         labels = config.alpha * cluster_labels(clusters, config.zeta)
         keys = unpack(short.keys)
         keys = pack(enhance(keys, join(short.keys)[0], labels), keys.dtype)
         near = read(config, enhance(query, ids, labels), short._replace(keys=keys))
-    if config.backward_prediction and long is not None:
-        key_ids, weight = join(long.keys)
-        far = read(config, query, long._replace(weight=long.weight * weight), (ids, key_ids))
-
-    votes = both(near, far)
+    votes = both(near, far and (far.grouped or far))
     predicted = jnp.where(votes.found, votes.mean(), plain.values)
     return plain._replace(
         values=fuse(plain.values, predicted, colour) if config.fusion else predicted

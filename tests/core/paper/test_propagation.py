@@ -59,13 +59,16 @@ def test_the_paper_s_method_follows_both_objects():
         {"gamma": 1.0},
         {"toll": 0.0, "anchor_weight": 1.0},
         {"rivalry": 0.0},
-        {"position": "peak"},
         {"foreground_gain": 1.0},
     ],
     ids=str,
 )
 def test_each_switch_changes_the_masks(change):
     assert (run(**change)[0].mask != run()[0].mask).any()
+
+
+def test_the_features_peak_passes_other_frames_than_the_centroids_do():
+    assert (run(position="peak", beta=0.02)[0].mask != run(beta=0.02)[0].mask).any()
 
 
 def test_beta_and_gamma_do_not_recompile():
