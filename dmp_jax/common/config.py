@@ -24,7 +24,8 @@ class EncoderConfig:
 
     weights: str = setting(
         "distilled",
-        "The ResNet: distilled, reconstruction, imagenet, a workdir or a safetensors file.",
+        "The ResNet: distilled, two_branch, reconstruction, imagenet, a workdir or a safetensors "
+        "file.",
     )
     stride: int = setting(8, "Pixels per feature cell, for points, boxes and `paper`.", of=(4, 8))
     dino: str = setting(DINO_SMALL, "A DINOv2 model: a hub name or a folder.")
@@ -153,7 +154,7 @@ PRESETS = {
     "accurate": Config(),
     "fast": Config(dino_share=0.0, segmenter="features"),
     "paper": Config(
-        weights="reconstruction",
+        weights="two_branch",
         dino_share=0.0,
         decoder="none",
         refiner="none",

@@ -16,7 +16,7 @@ from dmp_jax.common.weightfile import Variables
 from dmp_jax.encoders import published
 from dmp_jax.encoders.embedder import Architecture, Embedder
 
-SHIPPED = ("distilled", "reconstruction")
+SHIPPED = ("distilled", "two_branch", "reconstruction")
 _PACKAGE = "dmp_jax"
 
 

@@ -3,10 +3,13 @@
 Formats 1 and 2 lack the patches that the refiner needs, so their points go on by the paper's
 method. Format 3 lacks the ties between points, which are made where they now lie.
 
+A state that `paper` saved on its earlier weights holds their features, so it goes on with those.
+
 Format 1 holds the last frame in grey and, for a few frames, each cell's features, chroma and
 labels. From those the last frame and its masks are rebuilt, and each object starts again there.
 """
 
+import dataclasses
 from typing import Any
 
 import cv2
@@ -16,7 +19,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from dmp_jax.common import tensorfile
-from dmp_jax.common.config import Config
+from dmp_jax.common.config import PRESETS, Config
 from dmp_jax.common.numerics import pad_to_multiple, unit, unpack
 from dmp_jax.core.colour import to_lab
 from dmp_jax.core.paper.propagation import CHROMA
@@ -27,7 +30,7 @@ from dmp_jax.core.windowed.readout import STRIDE, Features
 from dmp_jax.media import scaling
 from dmp_jax.tracking import follower, model, point_follower
 from dmp_jax.tracking.follower import Follower
-from dmp_jax.tracking.networks import Model
+from dmp_jax.tracking.networks import Model, build_model
 from dmp_jax.tracking.point_tracker import PointTracker, RefinedPoints, point_tracker
 from dmp_jax.tracking.snapshot import Saved
 
@@ -49,11 +52,20 @@ def settings(header: tensorfile.Header, config: Config) -> dict[str, Any]:
     return {name: value for name, value in stored.items() if name not in _CHANGED}
 
 
-def known_weights(loaded: Model, version: int) -> Model:
-    """The model without the networks that came after the format `version`."""
+def digest(loaded: Model, version: int) -> str:
+    """Of the weights, without the networks that came after the format `version`."""
     later = {1: ("adapter", "decoder", "refiner"), 2: ("refiner",)}.get(version, ())
     absent: dict[str, Any] = dict.fromkeys(later)
-    return loaded._replace(**absent)
+    return loaded._replace(**absent).digest()[:16]
+
+
+def model_for(header: tensorfile.Header, loaded: Model) -> Model:
+    """The model that a saved state goes on with."""
+    stored, version = header["settings"].get("weights"), header["version"]
+    if loaded.config.weights != PRESETS["paper"].weights or stored == digest(loaded, version):
+        return loaded
+    earlier = build_model(dataclasses.replace(loaded.config, weights="reconstruction"), loaded)
+    return earlier if stored == digest(earlier, version) else loaded
 
 
 def points(loaded: Model, saved: Saved) -> PointTracker:

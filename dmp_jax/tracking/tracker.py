@@ -57,7 +57,7 @@ class Tracker:
         self._adopt(networks.load_model(preset, encoder, **settings))
 
     def _adopt(self, loaded: networks.Model) -> None:
-        self.model, self._busy = loaded, threading.RLock()
+        self._own_model, self._busy = loaded, threading.RLock()
         self.reset()
 
     @contextlib.contextmanager
@@ -87,7 +87,7 @@ class Tracker:
     def reset(self, frame: int = 0) -> None:
         """Forgets the video, ready for another that starts at the number `frame`."""
         with self._alone():
-            self.frame = frame
+            self.model, self.frame = self._own_model, frame
             self._size: scaling.Size | None = None
             self._grey = np.zeros((0, 0), np.uint8)  # The last frame, at the working size.
             self._objects = (WindowedObjects if self.config.windowed else PaperObjects)(self.model)
@@ -292,7 +292,7 @@ class Tracker:
             if not all(isinstance(name, str | int) for name in names):
                 raise InputError("only points whose ids are strings or integers can be saved")
             header: dict[str, Any] = {
-                "settings": self._settings(),
+                "settings": _settings(self.model),
                 "size": self._size,
                 "frame": int(self.frame),
             }
@@ -307,36 +307,28 @@ class Tracker:
     def restore(self, path: str | Path) -> None:
         """Goes on from what `save` wrote. The settings and the weights must be the same."""
         with self._alone(), snapshot.opened(Path(path)) as saved:
-            header, objects = saved.header, type(self._objects)(self.model)
-            if changed := differences(
-                migration.settings(header, self.config), self._settings(header["version"])
-            ):
+            header, model = saved.header, migration.model_for(saved.header, self._own_model)
+            objects, stored = type(self._objects)(model), migration.settings(header, self.config)
+            if changed := differences(stored, _settings(model, header["version"])):
                 raise InputError(f"{path} was saved with other settings: {changed}")
             size, frame = tuple(header["size"]), int(header["frame"])
             working = scaling.working_size(size, self.config.short_side)
             grey = saved.load("grey", jax.ShapeDtypeStruct(working, np.uint8))
-            points = migration.points(self.model, saved)
+            points = migration.points(model, saved)
             objects.ids = header["objects"]
             if objects.ids and header["version"] == 1 and self.config.windowed:
-                objects.state = migration.followers(self.model, saved, grey)
+                objects.state = migration.followers(model, saved, grey)
             elif objects.ids:
                 objects.state = saved.load("objects", objects.layout(header))
             self.reset(frame)
-            self._size, self._grey, self._objects, self._points = size, grey, objects, points
+            self.model, self._objects, self._points = model, objects, points
+            self._size, self._grey = size, grey
 
     def ended_on(self, frame: UInt8[np.ndarray, "H W 3"]) -> bool:
         """Whether `frame` is the one that was tracked last, as it must be to resume a video."""
         if np.shape(frame)[:2] != self._size:
             return False
         return bool(cv2.absdiff(_to_grey(self._shrunk(frame)), self._grey).mean() < _SAME_FRAME)
-
-    def _settings(self, version: int = snapshot.FORMAT_VERSION) -> dict[str, Any]:
-        """What a saved state depends on. Weights count by their values, wherever they lie."""
-        settings = dataclasses.asdict(self.config)
-        idle = ["segmenter", "sam", *PAPER_SETTINGS * self.config.windowed]
-        for name in ("dino", "adapter", "decoder", "refiner", "dtype", *idle):
-            del settings[name]
-        return settings | {"weights": migration.known_weights(self.model, version).digest()[:16]}
 
     def _shrunk(self, frame: np.ndarray) -> Any:
         """Checks a frame, and brings it to the working size, at which whole frames are encoded."""
@@ -349,6 +341,15 @@ class Tracker:
             )
         check_limits(size, 0)
         return scaling.resize_frame(frame, scaling.working_size(size, self.config.short_side))
+
+
+def _settings(model: networks.Model, version: int = snapshot.FORMAT_VERSION) -> dict[str, Any]:
+    """What a saved state depends on. Weights count by their values, wherever they lie."""
+    settings = dataclasses.asdict(model.config)
+    idle = ["segmenter", "sam", *PAPER_SETTINGS * model.config.windowed]
+    for name in ("dino", "adapter", "decoder", "refiner", "dtype", *idle):
+        del settings[name]
+    return settings | {"weights": migration.digest(model, version)}
 
 
 def _to_grey(rgb: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W"]:

@@ -43,6 +43,15 @@ def test_format_1_goes_on_on_any_hardware(preset, name, dtype, tmp_path):
     )
 
 
+def test_paper_goes_on_with_its_earlier_weights_until_the_next_video():
+    tracker = Tracker("paper", short_side=48)
+    tracker.restore(format_1("_paper"))
+    earlier = Tracker("paper", short_side=48, weights="reconstruction")
+    np.testing.assert_array_equal(tracker.encode(FRAMES[3]), earlier.encode(FRAMES[3]))
+    tracker.reset()
+    assert tracker.config.weights == "two_branch"
+
+
 def test_format_2_goes_on_as_it_would_have_and_its_points_keep_their_method(tmp_path):
     """Saved after three frames, with a mask and two points, at short_side 48."""
     tracker = Tracker("fast", short_side=48, dtype="float32")
