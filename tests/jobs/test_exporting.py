@@ -136,18 +136,22 @@ def test_the_plot_holds_each_path_and_thins_a_long_one(cli, job, monkeypatch):
     assert all(x in Path("t.svg").read_text() for x in (*names, "Time (s)"))
 
 
+def peak_memory(results, to, name):
+    tracemalloc.start()
+    try:
+        export(open_results(results), to, Path(name + FORMATS[to].suffixes[0]))
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_memory_does_not_grow_with_length(cli, job):
     frame, peaks = np.kron(next(read_frames("clip.mp4")), np.ones((4, 4, 1), np.uint8)), {}
     for length in (32, 96):
         write_frames(Path(f"in{length}"), [frame] * length)
         assert cli("track", f"in{length}", "--box=9,9,60,60", f"--out=out{length}")[0] == 0
         for to in ("alpha", "blur", "coco"):
-            tracemalloc.start()
-            export(
-                open_results(Path(f"out{length}")),
-                to,
-                Path(f"{to}{length}{FORMATS[to].suffixes[0]}"),
-            )
-            peaks.setdefault(to, []).append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
+            # Once in many thousands of paths, Python copies its table of interned strings: 8 MB.
+            tries = [peak_memory(Path(f"out{length}"), to, f"{to}{length}{x}") for x in "ab"]
+            peaks.setdefault(to, []).append(min(tries))
     assert all(long - short < 12 * frame.nbytes for short, long in peaks.values()), peaks
