@@ -1,11 +1,26 @@
 """Small numerical helpers shared by the core and the encoders."""
 
 from functools import partial
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
+
+Tree = TypeVar("Tree")
+
+_barrier = jax.jit(jax.lax.optimization_barrier)
+
+
+def stored(x: Tree) -> Tree:
+    """The same arrays, written to memory, so that XLA fuses nothing across them.
+
+    A barrier alone is not enough: on CPU, it is gone before operations are fused.
+    """
+    with set_xla_metadata(inlineable="false"):
+        return _barrier(x)
 
 
 def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:

@@ -5,6 +5,7 @@ What it has learned is which samples move with the point, and which remembered p
 Channels are the first axis and points the last, as in `core.points`.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dmp_jax.common import weightfile
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.points import alignment, patches, search
 from dmp_jax.core.points.alignment import LEVER, energy
@@ -105,7 +106,7 @@ def _pooled(x: Float[Array, "C levels y x P"]) -> Float[Array, "pooled P"]:
 
 def _level(energy: Array) -> Array:
     """A squared difference of grey levels, or of pixels, on a scale of about -1 to 1."""
-    return jnp.log(energy + 2) / 3 - 1.3
+    return (jnp.log1p(energy / 2) + math.log(2)) / 3 - 1.3  # A CPU does not vectorise `log`.
 
 
 def _size(change: Pose) -> Float[Array, "2 P"]:
@@ -136,7 +137,7 @@ def _features(params: Variables, x: Float[Array, "3 *B y x P"]) -> Float[Array, 
     side = x.shape[-2] - 2
     taps = [x[..., i : i + side, j : j + side, :] for i in range(3) for j in range(3)]
     x = _dense(params["features"], jax.nn.relu(_dense(params["pixels"], *taps)))
-    return x * jax.lax.rsqrt(jax.lax.optimization_barrier(patches.total(x * x)) + 1e-2)
+    return x * stored(jax.lax.rsqrt(patches.total(x * x) + 1e-2))
 
 
 def _search(
@@ -153,8 +154,8 @@ def _search(
     contrast = energy(remembered[:3, RECENT] - origin).mean((-3, -2), keepdims=True)
 
     def scaled(difference: Array) -> Array:
-        x = difference * jax.lax.rsqrt(contrast + 25)
-        return jax.lax.optimization_barrier(x * jax.lax.rsqrt(1 + x * x / 4))
+        x = difference * stored(jax.lax.rsqrt(contrast + 25))
+        return stored(x * jax.lax.rsqrt(1 + x * x / 4))
 
     templates = _features(params, scaled(remembered[:3] - origin[:, None]))
     support = _dense(params["support"], jax.nn.relu(centre(samples, search.TEMPLATE)))

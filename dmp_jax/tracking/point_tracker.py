@@ -72,7 +72,9 @@ class PointTracker(abc.ABC):
         count = len(jax.tree.leaves(arguments)[0])
 
         def chunk(start: int) -> Tracks:
-            rows = np.minimum(start + np.arange(self.chunk), count - 1)
+            rows: Any = slice(start, start + self.chunk)
+            if rows.stop > count:
+                rows = np.minimum(np.arange(start, rows.stop), count - 1)
             return jax.device_get(function(*jax.tree.map(lambda x: x[rows], arguments)))
 
         # A chunk cannot keep all cores busy. The first goes alone, as it may compile or encode.

@@ -6,12 +6,11 @@ plain sample has no gradient and so no weight: on a plain surface, the distant e
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 from dmp_jax.core.points.patches import (
     SIDE,
     Patches,
@@ -51,10 +50,10 @@ def compare(remembered: Float[Array, "4 R levels y x P"], seen: Patches) -> Comp
     """The differences, less each patch's change of light."""
     difference = remembered[:3] - seen[:3, None]
     inside = remembered[3] * seen[3] / 255**2
-    steady = jax.lax.optimization_barrier(inside / (energy(difference) + _FLICKER))
+    steady = stored(inside / (energy(difference) + _FLICKER))
     light = pooled(_NEAR, steady * difference) / (pooled(_NEAR, steady) + 0.02)
     difference -= light[..., None, :]
-    difference = jax.lax.optimization_barrier(difference)
+    difference = stored(difference)
     gx, gy = gradients(seen[:3])
 
     def dot(a: Array, b: Array) -> Array:
@@ -65,7 +64,7 @@ def compare(remembered: Float[Array, "4 R levels y x P"], seen: Patches) -> Comp
     error, texture = energy(difference), tensor[0] + tensor[2]
     nearby = blurred(error)
     weight = inside / (nearby + 0.05 * texture + _NOISE)
-    return jax.lax.optimization_barrier(Comparison(error, nearby, texture, tensor, pull, weight))
+    return stored(Comparison(error, nearby, texture, tensor, pull, weight))
 
 
 def _jacobian_products() -> tuple[Float[np.ndarray, "16 terms"], Float[np.ndarray, "4 terms"]]:

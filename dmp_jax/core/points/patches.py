@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, UInt32
 
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 
 LEVELS = 4
 RATIO = 2.5  # Between the spacing of one level and that of the next.
@@ -93,16 +93,16 @@ def sample(
     pixels, sizes = jnp.asarray(pixels), jnp.asarray(sizes)
     areas, chosen = sizes.prod(1), first + jnp.arange(levels).reshape(-1, 1, 1, 1)
     width, height, start = (x[chosen] for x in (*sizes.T, areas.cumsum() - areas))
-    cos, sin = jax.lax.optimization_barrier(_axis(pose) * RATIO**first)
+    cos, sin = stored(_axis(pose) * RATIO**first)
     u, v = offsets(side) * spacings(levels)
     x, y = pose[0] + cos * u - sin * v, pose[1] + sin * u + cos * v
     x, y = (x + 0.5) / sizes[0, 0], (y + 0.5) / sizes[0, 1]
     inside = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
     x, y = (jnp.clip(at * n - 0.5, 0, n - 1) for at, n in ((x, width), (y, height)))
-    x, y = jax.lax.optimization_barrier((x, y))
+    x, y = stored((x, y))
     corner = start + y.astype(jnp.int32) * width + x.astype(jnp.int32)
     taps = [pixels.at[corner + i].get(mode="clip") for i in (0, 1, width, width + 1)]
-    taps, across, down = jax.lax.optimization_barrier(taps), x - jnp.floor(x), y - jnp.floor(y)
+    taps, across, down = stored(taps), x - jnp.floor(x), y - jnp.floor(y)
 
     def channel(shift: int) -> Array:
         a, b, c, d = ((tap >> shift & 255).astype(jnp.int32).astype(jnp.float32) for tap in taps)
@@ -120,18 +120,14 @@ def centre(patches: Float[Array, "*B y x P"], side: int) -> Float[Array, "*B sid
 def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
     """The sample before and the one after along an axis. The border repeats."""
     size = x.shape[axis]
-
-    def part(start: int, stop: int) -> Array:
-        return jax.lax.slice_in_dim(x, start, stop, axis=x.ndim + axis)
-
-    before, after = [part(0, 1), part(0, size - 1)], [part(1, size), part(size - 1, size)]
-    return joined(before, axis), joined(after, axis)
+    part = functools.partial(jax.lax.slice_in_dim, axis=x.ndim + axis)
+    padded = joined([part(x, 0, 1), x, part(x, size - 1, size)], axis)
+    return part(padded, 0, size), part(padded, 2, size + 2)
 
 
 def blurred(x: Float[Array, "*B y x P"]) -> Float[Array, "*B y x P"]:
     """The mean over 3x3 samples."""
     for axis in (-3, -2):
-        x = jax.lax.optimization_barrier(x)  # Or whatever made x is computed again for each tap.
         x = sum(_neighbours(x, axis), x) / 3
     return x
 

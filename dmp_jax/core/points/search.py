@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dmp_jax.common.numerics import product
-from dmp_jax.core.points.patches import RATIO, centre, joined, offsets, spacings
+from dmp_jax.core.points.patches import RATIO, centre, offsets, spacings
 
 TEMPLATE = 7  # Samples along what is matched.
 GRID = 11  # Shifts along a level's grid.
@@ -19,14 +19,16 @@ _COVERED = (abs(offsets(GRID)).max(0) <= _INNER // 2) & (spacings() > 1)
 def correlate(
     templates: Float[Array, "C M levels t t P"], window: Float[Array, "C levels w w P"]
 ) -> Float[Array, "M levels grid grid P"]:
-    """Each template's product with the window at each shift: rows by a product, then their sum."""
-    window = window.transpose(1, 4, 2, 3, 0)
-    rows = joined((window[..., i : i + GRID, :] for i in range(TEMPLATE)), -1)
-    lines = templates.transpose(2, 5, 3, 1, 4, 0).reshape(*rows.shape[:2], -1, rows.shape[-1])
-    sums = product("lpik,lpyxk->lpiyx", lines, rows, jnp.float32)
-    sums = sums.reshape(*rows.shape[:2], TEMPLATE, -1, *sums.shape[-2:]).transpose(2, 3, 0, 4, 5, 1)
-    by_row = jnp.unstack(jax.lax.optimization_barrier(sums))
-    return sum((line[:, :, i : i + GRID] for i, line in enumerate(by_row)), jnp.zeros(()))
+    """Each template's product with the window at each shift."""
+
+    def add(total: Array, channel: tuple[Array, Array]) -> tuple[Array, None]:
+        weights, plane = channel
+        for i, j in np.ndindex(TEMPLATE, TEMPLATE):
+            total += weights[:, :, i, j, None, None] * plane[:, i : i + GRID, j : j + GRID]
+        return total, None
+
+    nothing = jnp.zeros((*templates.shape[1:3], GRID, GRID, window.shape[-1]))
+    return jax.lax.scan(add, nothing, (templates, window))[0]
 
 
 def refined(coarse: Float[Array, "C grid grid P"]) -> Float[Array, "C grid grid P"]:
