@@ -78,7 +78,7 @@ class PointTracker(abc.ABC):
             return jax.device_get(function(*jax.tree.map(lambda x: x[rows], arguments)))
 
         # A chunk cannot keep all cores busy. The first goes alone, as it may compile or encode.
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as threads:
             parts = [chunk(0), *threads.map(chunk, range(self.chunk, count, self.chunk))]
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from dmp_jax.common.numerics import product, unit
+from dmp_jax.common.numerics import product, stored, unit
 from dmp_jax.core.sampling import unit_features
 
 _TEMPERATURE = 0.03
@@ -47,7 +47,10 @@ def correct(features: Float[Array, "h w C"], belief: Belief) -> tuple[Belief, Fl
     upright = jnp.exp(2 * (jnp.cos(belief.angle) - 1))
     share, hidden = _ANCHOR_SHARE * upright[:, None], 1 - belief.visible
     template = unit(share * belief.anchor + (1 - share) * belief.recent)
-    scores = product("pc,nc->pn", template, features.reshape(height * width, -1), jnp.float32)
+    # The product copies its second operand, so that is the small one.
+    scores = stored(
+        product("nc,pc->np", features.reshape(height * width, -1), template, jnp.float32)
+    ).T
     cells = jnp.indices((height, width), jnp.float32)[::-1].reshape(2, -1)
 
     def gaps(xy: Float[Array, "P 2"]) -> Float[Array, "P cells"]:
@@ -57,7 +60,11 @@ def correct(features: Float[Array, "h w C"], belief: Belief) -> tuple[Belief, Fl
     spread = belief.variance * (1 + _HIDDEN_SPREAD * hidden**2) * upright**2 + 1e-6
     prior = jax.lax.rsqrt(1 + (gaps(belief.xy) + 0.5) / spread[:, None]) ** 3
     chances = prior * _likelihood(scores)
-    near = chances * (gaps(cells.T[chances.argmax(1)]) < _PEAK**2)
+    # This is `argmax`, which a CPU does not vectorise.
+    best = jnp.where(
+        chances == chances.max(1, keepdims=True), jnp.arange(len(cells.T), dtype=jnp.float32), 0
+    ).max(1)
+    near = chances * (gaps(cells.T[best.astype(jnp.int32)]) < _PEAK**2)
     mass = near.sum(1) + 1e-30
     way = product("pn,kn->pk", near, cells, jnp.float32) / mass[:, None] - belief.xy
 
