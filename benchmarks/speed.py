@@ -26,11 +26,11 @@ PARTS = {
     "inputs": tracking.inputs,
     "starts": tracking.starts,
     "evaluation": tracking.evaluation,
-    "training": training.training,
     "generator": challenge.generator,
     "i3d": challenge.i3d,
     "flow": challenge.tvl1,
     "predict": challenge.predict,
+    "training": training.training,  # Last, since it splits a CPU into devices.
 }
 CHOSEN = flags.DEFINE_list("parts", list(PARTS), "What to time.")
 flags.register_validator("parts", lambda x: {*x} <= {*PARTS}, f"choose from {', '.join(PARTS)}")
@@ -46,7 +46,7 @@ def main(_: list[str]) -> None:
         # The commands that we start share this cache, so each shape is compiled once.
         cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{scratch}/xla")
         jax.config.update("jax_compilation_cache_dir", cache)
-        for part in CHOSEN.value:
+        for part in (x for x in PARTS if x in CHOSEN.value):
             print(f"\n# {part}", flush=True)
             Path(scratch, part).mkdir()
             PARTS[part](Path(scratch, part))

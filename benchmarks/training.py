@@ -12,7 +12,7 @@ from absl import flags
 from timing import DEVICE, our_step, race, report
 
 from dmp_jax import read_frames
-from dmp_jax.common.devices import product_dtype
+from dmp_jax.common.devices import product_dtype, split_cpu
 from dmp_jax.common.store import Store
 from dmp_jax.core.colour import to_lab
 from dmp_jax.data import catalogue, clips, loader
@@ -39,6 +39,7 @@ def training(folder: Path) -> None:
     batches = partial(loader.batches, source, partial(clips.sample, config), BATCH.value, 0, 0)
     batch = next(batches())
 
+    split_cpu(BATCH.value)
     ours = our_step(ReconstructionTask(config), LoopConfig(optimiser="adam"), batch)
     model = peers.Reconstructor(config.width, config.crop, config.radius, config.temperature)
     adam = torch.optim.AdamW(model.to(DEVICE).parameters())

@@ -55,7 +55,7 @@ def _run(values: flags.FlagValues) -> int:
     for config in (task, loop, decoder):
         check(config)
     _refuse_other_task(values)
-    cluster.join(values)
+    cluster.join(values, loop.batch if values.task == "encoder" else 1)
 
     from dmp_jax.training import run
 

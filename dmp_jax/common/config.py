@@ -98,8 +98,9 @@ class MatchingConfig:
     """The paper's equations 1, 2 and 8 to 13."""
 
     radius: int = setting(16, "paper: how far a cell looks for its match, in cells.", 1, 256)
-    temperature: float = setting(0.015, "paper: the softmax's; lower is sharper.", MIN_TEMPERATURE)
+    temperature: float = setting(0.025, "paper: the softmax's; lower is sharper.", MIN_TEMPERATURE)
     rivalry: float = setting(0.4, "paper: how far a key's say is shared among its matches.", 0, 1)
+    chroma_toll: float = setting(40.0, "paper: the logit that 50 Lab units of chroma cost.", 0, 100)
     forward_prediction: bool = setting(True, "paper: match recent frames on enhanced features.")
     backward_prediction: bool = setting(True, "paper: match distant frames within clusters only.")
     fusion: bool = setting(True, "paper: blend those predictions with plain matching (eq. 13).")
@@ -118,7 +119,7 @@ class MemoryConfig(BankConfig):
     short_slots: int = setting(5, "paper: how many recent frames are kept.", 1, 64)
     spacing: int = setting(2, "paper: frames between those that short-term memory keeps.", 1)
     anchor_weight: float = setting(5.0, "paper: how much more the marked frame's votes count.", 0)
-    toll: float = setting(0.3, "paper: what a match loses from its logit for each cell moved.", 0)
+    toll: float = setting(0.25, "paper: what a match loses from its logit for each cell moved.", 0)
     foreground_gain: float = setting(1.5, "paper: favours objects in the mask that is drawn.", 0)
     eviction: str = setting(
         "fid",

@@ -4,9 +4,10 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 
 Padding = tuple[tuple[int, int], ...]  # The zeros before and after each axis of the image.
 
@@ -45,11 +46,17 @@ def _gradients(stride: int, padding: Padding, inputs: tuple, dy: Array) -> tuple
     x, kernel = inputs
 
     def add(total: Array, clip: tuple[Array, Array]) -> tuple[Array, None]:
-        patches, dy = clip
-        for axis in (2, 1):
-            places = taps(patches, axis, len(kernel), stride, padding[axis - 1])
-            patches = jnp.concatenate(places, -1)
-        return total + product("thwi,thwo->io", patches, dy, jnp.float32).reshape(total.shape), None
+        # Channels go first, and pixels are sorted by their phase, so that a tap copies whole rows.
+        frames, dy = clip
+        planes = jnp.pad(frames, ((0, 0), *padding, (0, 0))).transpose(3, 0, 1, 2)
+        phases = {(i, j): planes[..., i::stride, j::stride] for i, j in np.ndindex(stride, stride)}
+        phases, patches = stored(phases), []
+        for place in np.ndindex(kernel.shape[:2]):
+            (y, z), (i, j) = np.divmod(place, stride)
+            patches.append(phases[i, j][..., y : y + dy.shape[1], z : z + dy.shape[2]])
+        rows = stored(jnp.concatenate(patches).reshape(-1, dy[..., 0].size))
+        sums = product("in,no->io", rows, dy.reshape(-1, dy.shape[-1]), jnp.float32)
+        return total + sums.reshape(total.shape), None
 
     _, back = jax.vjp(lambda x: framewise.fun(x, kernel, stride, padding), x)
     return back(dy)[0], jax.lax.scan(add, jnp.zeros_like(kernel), (x, dy))[0]

@@ -1,9 +1,12 @@
 """Process-wide set-up: the compilation cache, and what the device in use is and can do."""
 
+import math
 import os
+import sys
 from pathlib import Path
 
 import jax
+import jax.extend
 from jax.experimental.compilation_cache import compilation_cache
 
 
@@ -15,6 +18,22 @@ def use_compilation_cache() -> None:
         # JAX keeps only what took a second, but a start adds up several shorter compilations.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
         compilation_cache.reset_cache()  # JAX may have settled on having none.
+
+
+def split_cpu(batch: int) -> None:
+    """Makes a device of each core, as far as `batch` divides, unless there are other devices.
+
+    XLA spreads one training step poorly over cores. Call this before making any array.
+    """
+    if jax.config.values["jax_num_cpu_devices"] > 0:  # The user has chosen.
+        return
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = math.gcd(batch, cores)
+    if jax.default_backend() == "cpu" and jax.device_count() == 1 < count:
+        jax.extend.backend.clear_backends()
+        jax.config.update("jax_num_cpu_devices", count)
+        # With a device on every core, threads within a device only get in the way.
+        os.environ.setdefault("PJRT_NPROC", "1" if count == cores else str(cores))
 
 
 def _has_bfloat16() -> bool:

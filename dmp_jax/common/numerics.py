@@ -15,10 +15,12 @@ _barrier = jax.jit(jax.lax.optimization_barrier)
 
 
 def stored(x: Tree) -> Tree:
-    """The same arrays, written to memory, so that XLA fuses nothing across them.
+    """The same arrays. On CPU they are written to memory, so that XLA fuses nothing across them.
 
-    A barrier alone is not enough: on CPU, it is gone before operations are fused.
+    A barrier alone is not enough there: it is gone before operations are fused.
     """
+    if jax.default_backend() != "cpu":
+        return x
     with set_xla_metadata(inlineable="false"):
         return _barrier(x)
 
@@ -42,12 +44,26 @@ def _einsum(spec: str, a: Array, b: Array) -> Array:
 
 def _gradients(spec: str, operands: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     """Each in its operand's own order. Autodiff would transpose one, which is slow on CPU."""
-    (a, b), (left, right, out) = operands, spec.replace("->", ",").split(",")
-    da = product(f"{out},{right}->{left}", dy, b, a.dtype)
-    return da.astype(a.dtype), product(f"{left},{out}->{right}", a, dy, a.dtype).astype(a.dtype)
+    a, b = operands
+    left, right, out = (
+        axes.replace("...", "ABCDEF"[: x.ndim - len(axes) + 3])
+        for axes, x in zip(spec.replace("->", ",").split(","), (a, b, dy), strict=True)
+    )
+    da = stored(product(f"{out},{right}->{left}", dy, b, a.dtype))
+    # A CPU's quick products sum over the last axes of the first operand, and put its others first.
+    turned = "".join(sorted(left, key=lambda axis: (axis not in right, axis not in out)))
+    made = "".join(axis for axis in dict.fromkeys(turned + out) if axis in right)
+    a = unpack(stored(jnp.einsum(f"{left}->{turned}", pack(a, a.dtype))))
+    db = stored(product(f"{turned},{out}->{made}", a, dy, a.dtype))
+    return da.astype(a.dtype), jnp.einsum(f"{made}->{right}", db).astype(a.dtype)
 
 
 _einsum.defvjp(lambda spec, a, b: (_einsum(spec, a, b), (a, b)), _gradients)
+
+
+def quick_log(x: Float[Array, "*B"]) -> Float[Array, "*B"]:
+    """The logarithm, for x not far below 0.01. A CPU vectorises `log1p`, and not `log`."""
+    return jnp.log1p(x - 1)
 
 
 def unit(x: Float[Array, "... C"]) -> Float[Array, "... C"]:

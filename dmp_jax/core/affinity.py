@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from dmp_jax.common.numerics import pack, product, unpack
+from dmp_jax.common.numerics import product, stored, unpack
 
 TILE = (4, 4)
 _ONE_TILE = 32  # Along an axis of so few cells, as in training, tiles cost more than they skip.
 _MAX_LOGIT = 60  # Leaves room to add up 10^12 affinities in float32.
+_OUT = -1e4  # A logit whose exponential is 0.
 _ACCELERATOR_BYTES = 2**28  # What the tiles that an accelerator takes at once may hold.
 
 
@@ -39,6 +40,13 @@ class Groups(NamedTuple):
     query: Int[Array, "h w"]
     keys: Int[Array, "S h w"]
     weight: Float[Array, "S h w"]
+
+
+class Hues(NamedTuple):
+    """Points for the query's cells and for the keys. A logit loses the distance between its two."""
+
+    query: Float[Array, "h w K"]
+    keys: Float[Array, "S h w K"]
 
 
 class Votes(NamedTuple):
@@ -98,6 +106,7 @@ def readout(
     temperature: float,
     groups: Groups | None = None,
     rivalry: float = 0.0,
+    hues: Hues | None = None,
 ) -> Votes:
     """Equations 1 and 2, with one softmax over the windows of all references.
 
@@ -109,11 +118,12 @@ def readout(
         groups: If given, the same affinities also vote between equal ids only.
         rivalry: A key's affinities are divided by their sum over the queries, to this power. A key
             whose own match is elsewhere then has less say.
+        hues: If given, matches of unlike colour count for less.
     """
     height, width, _ = query.shape
     keys, values, weight, toll = references
     dtype = unpack(keys).dtype
-    query = pack(query, dtype)
+    query = query.astype(dtype).view(keys.dtype)
     values = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1) * weight[..., None]
     channels = values.shape[-1] * (1 if groups is None else 2)
     rows, columns = _tile_axis(height, TILE[0], radius), _tile_axis(width, TILE[1], radius)
@@ -129,13 +139,21 @@ def readout(
         y, x = tile
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
         scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
-        near = (y.near[:, None, :, None] & x.near[None, :, None, :]).reshape(-1, scores.shape[1])
-        logits = scores.reshape(-1, *near.shape) * (1 / temperature) - _shift(temperature)
+
+        def pairs(rows: Array, columns: Array) -> Float[Array, "tile tile halo halo"]:
+            return rows[:, None, :, None] + columns[None, :, None, :]
+
+        shifts = pairs(jnp.where(y.near, -_shift(temperature), _OUT), jnp.where(x.near, 0, _OUT))
+        shifts = stored(shifts).reshape(-1, len(q))
+        logits = scores.reshape(-1, *shifts.shape) * (1 / temperature) + shifts
         if toll is not None:
-            dy, dx = ((a.keys[:, None] - a.queries).astype(jnp.float32) ** 2 for a in tile)
-            gaps = jnp.sqrt(dy[:, None, :, None] + dx[None, :, None, :]).reshape(near.shape)
-            logits -= toll[:, None, None] * gaps
-        affinity = jnp.where(near, jnp.exp(logits), 0).reshape(scores.shape)
+            squares = ((a.keys[:, None] - a.queries).astype(jnp.float32) ** 2 for a in tile)
+            logits -= toll[:, None, None] * stored(jnp.sqrt(pairs(*squares))).reshape(shifts.shape)
+        if hues is not None:
+            own = stored(cut(hues.query[None], y.queries, x.queries).T)
+            other = stored(cut(hues.keys, y.keys, x.keys).T).reshape(len(own), *logits.shape[:2], 1)
+            logits -= jnp.sqrt(sum((a - b) ** 2 for a, b in zip(own, other, strict=True)))
+        affinity = stored(jnp.exp(logits)).reshape(scores.shape)
         ballots = cut(values, y.keys, x.keys)
         if rivalry:
             ballots *= (affinity.sum(1, keepdims=True) + 1e-20) ** -rivalry

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Num
 
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, quick_log
 
 # Linear sRGB to XYZ, each row divided by the D65 white point.
 _XYZ = ((0.433953, 0.376219, 0.189828), (0.212671, 0.715160, 0.072169),
@@ -24,10 +24,10 @@ def _mix(matrix: tuple, x: Float[Array, "... 3"]) -> Float[Array, "... 3"]:
 def to_lab(rgb: Num[Array, "... 3"]) -> Float[Array, "... 3"]:
     """Converts sRGB to Lab, as (L - 50, a, b) / 50: about [-1, 1], with distances kept in ratio."""
     x = rgb.astype(jnp.float32) / 255
-    # exp and log vectorise on CPU; pow and cbrt do not.
-    linear = jnp.where(x > 0.04045, jnp.exp(2.4 * jnp.log((x + 0.055) / 1.055)), x / 12.92)
+    # A CPU does not vectorise pow and cbrt.
+    linear = jnp.where(x > 0.04045, jnp.exp(2.4 * quick_log((x + 0.055) / 1.055)), x / 12.92)
     xyz = _mix(_XYZ, linear)
-    f = jnp.where(xyz > 0.008856, jnp.exp(jnp.log(xyz + 1e-9) / 3), 7.787 * xyz + 16 / 116)
+    f = jnp.where(xyz > 0.008856, jnp.exp(quick_log(xyz + 1e-7) / 3), 7.787 * xyz + 16 / 116)
     return (_mix(_LAB, f) - jnp.array([66, 0, 0])) / 50
 
 

@@ -5,7 +5,6 @@ What it has learned is which samples move with the point, and which remembered p
 Channels are the first axis and points the last, as in `core.points`.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dmp_jax.common import weightfile
-from dmp_jax.common.numerics import product, stored
+from dmp_jax.common.numerics import product, quick_log, stored
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.points import alignment, patches, search
 from dmp_jax.core.points.alignment import LEVER, energy
@@ -106,7 +105,7 @@ def _pooled(x: Float[Array, "C levels y x P"]) -> Float[Array, "pooled P"]:
 
 def _level(energy: Array) -> Array:
     """A squared difference of grey levels, or of pixels, on a scale of about -1 to 1."""
-    return (jnp.log1p(energy / 2) + math.log(2)) / 3 - 1.3  # A CPU does not vectorise `log`.
+    return quick_log(energy + 2) / 3 - 1.3
 
 
 def _size(change: Pose) -> Float[Array, "2 P"]:

@@ -1,15 +1,17 @@
 """ResNet-18 up to its third stage, at stride 8 or 4. Layers are padded and named as in PyTorch."""
 
+import functools
 import math
 from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from dmp_jax.common import convolution, winograd
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 
 WIDTHS = (64, 128, 256)
 
@@ -19,13 +21,42 @@ def _winograd_pays(shape: tuple[int, ...]) -> bool:
     return shape[-1] >= 64 and math.prod(shape[:-1]) >= 512
 
 
+def _windows(x: Float[Array, "B H W C"]) -> list[Float[Array, "B h w C"]]:
+    """The nine places of each pooling window, in row order."""
+    x = stored(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
+    height, width = x.shape[1] - 2, x.shape[2] - 2
+    return [x[:, i : i + height : 2, j : j + width : 2] for i, j in np.ndindex(3, 3)]
+
+
+@jax.custom_vjp
 def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
-    """3x3 at stride 2, as shifted maxima, whose gradient is far quicker on CPU. Needs x >= 0."""
-    x = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
-    for axis in (1, 2):
-        a, b, c = (jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
-        x = jnp.maximum(jnp.maximum(a, b), c)
-    return x
+    """3x3 at stride 2, with a gradient that is far quicker on CPU than XLA's. Needs x >= 0."""
+    return functools.reduce(jnp.maximum, _windows(x))
+
+
+def _pool_and_winners(x: Array) -> tuple[Array, tuple[Array, Array]]:
+    places = _windows(x)
+    top = functools.reduce(jnp.maximum, places)
+    winners = jnp.zeros_like(top)
+    for index, place in enumerate(places):
+        winners = jnp.where(place == top, index, winners)
+    return top, (stored(winners), x[:0])
+
+
+def _unpool(saved: tuple[Array, Array], dy: Array) -> tuple[Array]:
+    """A block of 2x2 pixels lies in its own window, and partly in those below and to the right."""
+    (batch, height, width, channels), size = dy.shape, saved[1].shape
+    winners, dy = stored([jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0))) for x in (saved[0], dy)])
+    dx = jnp.zeros(())
+    for i, j in np.ndindex(2, 2):
+        row, column = np.indices((2, 2)) + 1 - 2 * np.reshape((i, j), (2, 1, 1))
+        places = np.where((row < 0) | (column < 0), -1, 3 * row + column)[:, None, :, None]
+        window = np.s_[:, i : i + height, None, j : j + width, None]
+        dx += jnp.where(winners[window] == places, dy[window], 0)
+    return (stored(dx).reshape(batch, 2 * height, 2 * width, channels)[:, : size[1], : size[2]],)
+
+
+_max_pool.defvjp(_pool_and_winners, _unpool)
 
 
 class Conv(nn.Module):
@@ -47,7 +78,7 @@ class Conv(nn.Module):
 
         def on_cpu(x: Array, kernel: Array) -> Array:
             if (self.size, self.stride) == (3, 1) and _winograd_pays(x.shape):
-                return winograd.convolve(x, kernel)
+                return winograd.convolve(x, kernel, self.dtype)
             return convolution.framewise(x[:, None], kernel, self.stride, padding)[:, 0]
 
         direct = partial(convolution.direct, stride=self.stride, padding=padding, dtype=self.dtype)

@@ -1,5 +1,7 @@
 """The two label-free losses, each for one clip whose last frame is the target."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -23,6 +25,7 @@ def reconstruct_chroma(
     Of several references, the earliest is the long-term one. A single one plays both parts if
     backward prediction needs it to.
     """
+    config = dataclasses.replace(config, chroma_toll=0.0)  # The toll would give the answer away.
     stride = chroma.shape[1] // features.shape[1]
     cells = jax.vmap(lambda x: block_mean(x, stride))(chroma)
 

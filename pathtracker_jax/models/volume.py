@@ -50,7 +50,7 @@ def _cube(x: Video, kernel: Kernel, dtype: str) -> Video:
     x = jnp.concatenate(_taps(x, 1, 3, 1), -1).reshape(batch * frames, height, width, -1)
     kernel = jnp.concatenate(list(kernel), 2)
     if max(height, width) > 2 and x.shape[-1] >= _WIDE:
-        y = winograd.convolve(x, kernel)
+        y = winograd.convolve(x, kernel, dtype)
     elif max(height, width) > 2:
         y = convolution.direct(x, kernel, 1, "SAME", "float32")
     else:  # Every pixel sees every other, and the taps that only meet padding are left out.

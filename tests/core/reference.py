@@ -3,7 +3,9 @@
 import numpy as np
 
 
-def readout(query, keys, values, weight, radius, temperature, groups=None, rivalry=0, toll=None):
+def readout(
+    query, keys, values, weight, radius, temperature, groups=None, rivalry=0, toll=None, hues=None
+):
     """Equations 1 and 2 through the full matrix: (numerator, denominator)."""
     slots, height, width, _ = keys.shape
     y, x = np.indices((height, width)).reshape(2, -1)
@@ -15,6 +17,9 @@ def readout(query, keys, values, weight, radius, temperature, groups=None, rival
         a = np.exp(a / temperature) * near
         if toll is not None:
             a *= np.exp(-toll[s] * np.hypot(y[:, None] - y, x[:, None] - x))
+        if hues is not None:
+            gaps = hues[0].reshape(len(y), 1, -1) - hues[1][s].reshape(len(y), -1)
+            a *= np.exp(-np.linalg.norm(gaps, axis=-1))
         a /= a.sum(0) ** rivalry
         if groups is not None:
             a *= groups[0].reshape(-1, 1) == groups[1][s].ravel()
@@ -82,7 +87,8 @@ def reconstruct(config, query, colour, short, long):
 
     def read(query, keys, values, weight, groups=None):
         window = config.radius, config.temperature
-        return readout(query, keys, values, weight, *window, groups, config.rivalry)
+        hues = [config.chroma_toll * x for x in (colour, values[..., : colour.shape[-1]])]
+        return readout(query, keys, values, weight, *window, groups, config.rivalry, None, hues)
 
     def joined(keys):
         pairs = [assign(*regions(k, size), centres, config.balance) for k in keys]

@@ -6,7 +6,7 @@ import pytest
 from dmp_jax.common.config import MIN_TEMPERATURE
 from dmp_jax.common.numerics import pack
 from dmp_jax.core import affinity
-from dmp_jax.core.affinity import Groups, References, readout
+from dmp_jax.core.affinity import Groups, Hues, References, readout
 from tests.core import reference
 from tests.support import unit_noise
 
@@ -23,14 +23,18 @@ def test_matches_the_full_matrix_for_any_grid_and_window(seed, monkeypatch):
     groups = Groups(*ids, rng.random(weight.shape, np.float32)) if seed % 2 else None
     window, rivalry = (int(radius), 0.1), 0.4 * (seed % 3)
     toll = rng.random(slots, np.float32) if seed % 4 < 2 else None
-    votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *window, groups, rivalry))(
+    hues = Hues(*(3 * rng.random((*x.shape[:-1], 2), np.float32) for x in (query, keys)))
+    hues = hues if seed > 2 else None
+    votes = jax.jit(lambda *x: readout(x[0], References(*x[1:]), *window, groups, rivalry, hues))(
         query, keys, values, weight, toll
     )
     cases = [(votes, weight, None)]
     if groups:
         cases.append((votes.grouped, weight * groups.weight, ids))
     for got, shares, only in cases:
-        top, bottom = reference.readout(query, keys, values, shares, *window, only, rivalry, toll)
+        top, bottom = reference.readout(
+            query, keys, values, shares, *window, only, rivalry, toll, hues
+        )
         np.testing.assert_allclose(got.mass, bottom, rtol=1e-4)
         np.testing.assert_allclose(got.mean(), top / np.maximum(bottom, 1e-300), atol=1e-5)
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -12,9 +14,16 @@ def strided(x, kernel):
     return convolution.framewise(x[:, None], kernel, 2, ((1, 1), (1, 1)))[:, 0]
 
 
-@pytest.mark.parametrize(("fast", "stride"), [(winograd.convolve, 1), (strided, 2)])
+@pytest.mark.parametrize(
+    ("fast", "stride", "noise"),
+    [
+        (partial(winograd.convolve, dtype="float32"), 1, 1e-5),
+        (partial(winograd.convolve, dtype="bfloat16"), 1, 0.03),
+        (strided, 2, 1e-5),
+    ],
+)
 @pytest.mark.parametrize("size", [(4, 8), (5, 1), (7, 10)])
-def test_the_cpu_s_forms_and_their_gradients_match_the_direct_convolution(fast, stride, size):
+def test_the_cpu_s_forms_and_their_gradients_match_the_direct_form(fast, stride, noise, size):
     rng, output = np.random.default_rng(0), [-(-n // stride) for n in size]
     x, kernel, dy = (
         rng.normal(size=s).astype("f4") for s in ((2, *size, 5), (3, 3, 5, 4), (2, *output, 4))
@@ -31,16 +40,19 @@ def test_the_cpu_s_forms_and_their_gradients_match_the_direct_convolution(fast, 
         return y, *pull(dy)
 
     found = jax.jit(lambda: with_gradients(fast))()
-    for got, expected in zip(found, with_gradients(direct), strict=True):
-        np.testing.assert_allclose(got, expected, atol=2e-5 * abs(expected).max())
+    for got, right, most in zip(found, with_gradients(direct), (1e-5, noise, noise), strict=True):
+        assert np.linalg.norm(got - right) < most * np.linalg.norm(right)
 
 
 @pytest.mark.parametrize("size", [(8, 6), (7, 9)])
-def test_max_pool_matches_flax(size):
+def test_max_pool_and_its_gradient_match_flax(size):
     x = np.random.default_rng(0).random((2, *size, 3), np.float32)
-    np.testing.assert_array_equal(
-        resnet._max_pool(x), nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-    )
+    plain = partial(nn.max_pool, window_shape=(3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+    (ours, back), (theirs, their_back) = (jax.vjp(pool, x) for pool in (resnet._max_pool, plain))
+    np.testing.assert_array_equal([ours, resnet._max_pool(x)], [theirs] * 2)
+    np.testing.assert_allclose(back(ours), their_back(ours), rtol=1e-6)
+    among_equals = jax.grad(lambda x: resnet._max_pool(x).sum())(np.ones_like(x))
+    assert among_equals.sum() == ours.size
 
 
 @pytest.mark.parametrize("stride", [4, 8])

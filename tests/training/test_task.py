@@ -44,10 +44,18 @@ def test_each_flagfile_s_step_lowers_for_tpu(flagfile, tiny_dino):
     assert "all_reduce" in text and "xbf16>" in text
 
 
+def test_reconstruction_does_not_see_the_chroma_that_it_predicts():
+    rng, config = np.random.default_rng(0), MatchingConfig(fusion=False, region_size=2)
+    features, chroma = unit_noise(rng, 2, 8, 8, 4), rng.random((2, 8, 8, 1), np.float32)
+    copy = jax.jit(partial(losses.reconstruct_chroma, config, features))
+    assert config.chroma_toll > 0
+    np.testing.assert_array_equal(copy(chroma), copy(np.stack([chroma[0], 1 - chroma[1]])))
+
+
 @pytest.mark.parametrize(("frames", "two_branch"), [(2, False), (2, True), (3, True)])
 def test_true_matches_reconstruct_and_wrong_ones_get_a_gradient(frames, two_branch):
     rng = np.random.default_rng(0)
-    config = MatchingConfig(2, 0.05, 0, two_branch, two_branch, region_size=2)
+    config = MatchingConfig(2, 0.05, 0, 0, two_branch, two_branch, region_size=2)
     cells, colours = unit_noise(rng, 8, 8, 32), rng.normal(size=(8, 8, 1)).astype(np.float32)
     features, chroma = (
         np.stack([x] * (frames - 1) + [x[:, [1, 0, 3, 2, 5, 4, 7, 6]]]) for x in (cells, colours)

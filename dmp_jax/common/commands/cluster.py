@@ -30,8 +30,11 @@ def define(values: flags.FlagValues) -> None:
     )
 
 
-def join(values: flags.FlagValues) -> None:
-    """Connects to the other hosts, if there are any, and names the devices."""
+def join(values: flags.FlagValues, batch: int = 1) -> None:
+    """Connects to the other hosts, if there are any, and names the devices.
+
+    On a single host with no accelerator, the cores share a `batch`.
+    """
     import jax
 
     from dmp_jax.common import devices, gpus
@@ -52,6 +55,8 @@ def join(values: flags.FlagValues) -> None:
             raise InputError(f"--distributed found no cluster: {first_line(error)}") from error
     if values.coordinator or values.distributed:
         gpus.take_share()
+    else:
+        devices.split_cpu(batch)
     if jax.process_count() > 1 and jax.default_backend() == "gpu":
         # The processes tune kernels together, but only the first writes the cache. On resuming, it
         # would load its program while the others waited for its share of the tuning.

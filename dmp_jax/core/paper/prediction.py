@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from dmp_jax.common.config import MatchingConfig
 from dmp_jax.common.numerics import pack, product, unit, unpack
-from dmp_jax.core.affinity import Groups, References, Votes, readout
+from dmp_jax.core.affinity import Groups, Hues, References, Votes, readout
 from dmp_jax.core.paper import clustering
 
 
@@ -48,10 +48,17 @@ def fuse(
 
 
 def read(
-    config: MatchingConfig, query: Array, references: References, groups: Groups | None = None
+    config: MatchingConfig,
+    query: Float[Array, "h w C"],
+    colour: Float[Array, "h w K"],
+    references: References,
+    groups: Groups | None = None,
 ) -> Votes:
-    """`readout`, with the settings of `config`."""
-    return readout(query, references, config.radius, config.temperature, groups, config.rivalry)
+    """`readout`, with the settings of `config`. The first K value channels are chroma."""
+    chroma = colour, references.values[..., : colour.shape[-1]]
+    hues = Hues(*(config.chroma_toll * x for x in chroma)) if config.chroma_toll else None
+    window = config.radius, config.temperature
+    return readout(query, references, *window, groups, config.rivalry, hues)
 
 
 def reconstruct(
@@ -85,10 +92,10 @@ def reconstruct(
         joined = clustering.assign(clustering.split(unpack(keys), size), clusters, config.balance)
         return tuple(clustering.spread(x, size, *grid) for x in joined)
 
-    near, far = read(config, query, short), None
+    near, far = read(config, query, colour, short), None
     if long is not None:
         groups = Groups(ids, *join(long.keys)) if config.backward_prediction else None
-        far = read(config, query, long, groups)
+        far = read(config, query, colour, long, groups)
     plain = Reconstruction(both(near, far).mean(), near.mean())
     if not (config.forward_prediction or config.backward_prediction):
         return plain  # The compiler then drops the clustering.
@@ -97,7 +104,7 @@ def reconstruct(
         labels = config.alpha * cluster_labels(clusters, config.zeta)
         keys = unpack(short.keys)
         keys = pack(enhance(keys, join(short.keys)[0], labels), keys.dtype)
-        near = read(config, enhance(query, ids, labels), short._replace(keys=keys))
+        near = read(config, enhance(query, ids, labels), colour, short._replace(keys=keys))
     votes = both(near, far and (far.grouped or far))
     predicted = jnp.where(votes.found, votes.mean(), plain.values)
     return plain._replace(

@@ -105,7 +105,7 @@ def advance(
     confidence = jnp.where(given, 1, jnp.clip(confidence, 0, 1))
 
     def agreement(candidate: References) -> Float[Array, ""]:
-        votes = prediction.read(config, features, candidate)
+        votes = prediction.read(config, features, chroma, candidate)
         return gates.mean_iou(votes.mean()[..., CHROMA:], copied.short_term[..., CHROMA:])
 
     labels = jnp.where(annotated, owned, labels)

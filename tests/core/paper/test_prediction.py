@@ -45,7 +45,9 @@ def test_clusters_match_the_sequential_procedure(seed, capacity):
     [(1, 0, 1, 1), (0, 1, 1, 1), (1, 1, 1, 1), (1, 1, 0, 1), (0, 1, 0, 0)],
 )
 def test_both_branches_match_the_equations(forward, backward, fusion, recent):
-    config = MatchingConfig(3, 0.1, 0.4, *map(bool, (forward, backward, fusion)), 2, 16, alpha=0.7)
+    config = MatchingConfig(
+        3, 0.1, 0.4, 5.0, *map(bool, (forward, backward, fusion)), 2, 16, alpha=0.7
+    )
     features = frames(3, 4)
     values = np.random.default_rng(0).random((4, 16, 20, 4), np.float32)
     short = References(features[1:3], values[1:3], np.full((2, 1, 1), recent, np.float32))

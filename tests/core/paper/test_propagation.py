@@ -59,6 +59,7 @@ def test_the_paper_s_method_follows_both_objects():
         {"gamma": 1.0},
         {"toll": 0.0, "anchor_weight": 1.0},
         {"rivalry": 0.0},
+        {"chroma_toll": 0.0},
         {"foreground_gain": 1.0},
     ],
     ids=str,
