@@ -43,6 +43,13 @@ def test_correlation_equals_the_plain_sum():
     views = np.lib.stride_tricks.sliding_window_view(window, (side, side), (2, 3))
     expected = np.einsum("cmlijp,clyxpij->mlyxp", templates, views)
     np.testing.assert_allclose(jax.jit(search.correlate)(templates, window), expected, atol=1e-4)
+    # It is linear in each input, so a gradient is right if its product with any input is.
+    dy = rng.normal(size=expected.shape).astype(np.float32)
+    back = jax.jit(lambda *x: jax.vjp(search.correlate, *x)[1](dy))
+    by_template, _ = back(0 * templates, window)
+    _, by_window = back(templates, 0 * window)
+    found = (by_template * templates).sum(), (by_window * window).sum()
+    np.testing.assert_allclose(found, (dy * expected).sum(), rtol=1e-3)
 
 
 def test_the_search_reads_back_the_shift_that_it_is_taught():

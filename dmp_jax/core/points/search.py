@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.common.numerics import product
+from dmp_jax.common.numerics import product, stored
 from dmp_jax.core.points.patches import RATIO, centre, offsets, spacings
 
 TEMPLATE = 7  # Samples along what is matched.
@@ -16,19 +16,40 @@ _CELLS = spacings() + 0 * SHIFTS[0]
 _COVERED = (abs(offsets(GRID)).max(0) <= _INNER // 2) & (spacings() > 1)
 
 
+def _slide(
+    weights: Float[Array, "N *B i j P"], planes: Float[Array, "N *B h w P"]
+) -> Float[Array, "*B h-i+1 w-j+1 P"]:
+    """The correlations of `N` pairs, added up. The axes `B` broadcast."""
+    taps, side = weights.shape[-3:-1], planes.shape[-2] - weights.shape[-2] + 1
+
+    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        for i, j in np.ndindex(taps):
+            total += pair[0][..., i, j, None, None, :] * pair[1][..., i : i + side, j : j + side, :]
+        return total, None
+
+    batch = jnp.broadcast_shapes(weights.shape[1:-3], planes.shape[1:-3])
+    return jax.lax.scan(add, jnp.zeros((*batch, side, side, planes.shape[-1])), (weights, planes))[
+        0
+    ]
+
+
+@jax.custom_vjp
 def correlate(
     templates: Float[Array, "C M levels t t P"], window: Float[Array, "C levels w w P"]
 ) -> Float[Array, "M levels grid grid P"]:
     """Each template's product with the window at each shift."""
+    return _slide(templates, window)
 
-    def add(total: Array, channel: tuple[Array, Array]) -> tuple[Array, None]:
-        weights, plane = channel
-        for i, j in np.ndindex(TEMPLATE, TEMPLATE):
-            total += weights[:, :, i, j, None, None] * plane[:, i : i + GRID, j : j + GRID]
-        return total, None
 
-    nothing = jnp.zeros((*templates.shape[1:3], GRID, GRID, window.shape[-1]))
-    return jax.lax.scan(add, nothing, (templates, window))[0]
+def _gradients(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    """Both are correlations too. Those that autodiff makes are ten times slower on CPU."""
+    templates, window = inputs
+    padded = stored(jnp.pad(dy, [(0, 0)] * 2 + [(TEMPLATE - 1,) * 2] * 2 + [(0, 0)]))
+    flipped = stored(templates[..., ::-1, ::-1, :].swapaxes(0, 1))
+    return _slide(dy[None], window[None, :, None]), _slide(flipped, padded)
+
+
+correlate.defvjp(lambda *inputs: (correlate(*inputs), inputs), _gradients)
 
 
 def refined(coarse: Float[Array, "C grid grid P"]) -> Float[Array, "C grid grid P"]:
