@@ -17,7 +17,7 @@ from dmp_jax.core.sampling import unit_features
 _TEMPERATURE = 0.03
 _ANCHOR_SHARE = 0.7  # Of the template; the rest is the recent feature.
 _RATE = 0.4
-_HIDDEN_SPREAD = 4  # The refiner is too sure of where a hidden point is, in real video.
+_HIDDEN_SPREAD = 16  # The refiner is too sure of where a hidden point is, in real video.
 _COVERED = 0.6  # The similarity that a match must beat to move a hidden point.
 _GONE = 0.92  # The same for one that has left the frame, and has most likely stayed out.
 _PEAK = 2.5  # The radius in cells over which a match is averaged.
