@@ -46,6 +46,6 @@ def our_step(task: step.Task, config: LoopConfig, batch: step.Batch) -> Callable
 def report(what: str, ours: float, theirs: float, peer: str) -> None:
     """Prints one comparison."""
     print(
-        f"{what}: {1e3 * ours:.1f} ms; {peer}: {1e3 * theirs:.1f} ms; {theirs / ours:.1f}x",
+        f"{what}: {1e3 * ours:.1f} ms; {peer}: {1e3 * theirs:.1f} ms; {theirs / ours:.2f}x",
         flush=True,
     )

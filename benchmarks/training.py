@@ -54,14 +54,9 @@ def training(folder: Path) -> None:
         adam.step()
 
     dtypes = DTYPES.value or dict.fromkeys(("float32", product_dtype("auto")))
-    times = race(
-        {
-            "ours": ours,
-            **{dtype: partial(theirs, dtype == "bfloat16") for dtype in dtypes},
-            "loader": lambda: sum(1 for _ in itertools.islice(batches(), 20)),
-        },
-        rounds=3,
-    )
+    rivals = {"ours": ours} | {dtype: partial(theirs, dtype == "bfloat16") for dtype in dtypes}
+    times = race(rivals, rounds=12)  # The first steps are slow, while the heap grows.
+    times |= race({"loader": lambda: sum(1 for _ in itertools.islice(batches(), 20))}, 3)
     for peer in dtypes:
         report("training step", times["ours"], times[peer], f"PyTorch in {peer}")
     report("loading a batch", times["loader"] / 20, times["ours"], "our step")

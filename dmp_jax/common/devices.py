@@ -21,15 +21,16 @@ def use_compilation_cache() -> None:
 
 
 def split_cpu(batch: int) -> None:
-    """Makes a device of each core, as far as `batch` divides, unless there are other devices.
+    """Makes a device of each core, as far as `batch` divides, if a CPU is the only device.
 
-    XLA spreads one training step poorly over cores. Call this before making any array.
+    XLA spreads one training step poorly over cores. `JAX_NUM_CPU_DEVICES` takes precedence.
+    Call this before making any array.
     """
-    if jax.config.values["jax_num_cpu_devices"] > 0:  # The user has chosen.
-        return
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     count = math.gcd(batch, cores)
-    if jax.default_backend() == "cpu" and jax.device_count() == 1 < count:
+    if count == 1 or jax.config.values["jax_num_cpu_devices"] > 0:
+        return
+    if jax.default_backend() == "cpu" and jax.device_count() == 1:
         jax.extend.backend.clear_backends()
         jax.config.update("jax_num_cpu_devices", count)
         # With a device on every core, threads within a device only get in the way.

@@ -44,7 +44,7 @@ def _tiles(x: Float[Array, "B H W C"], border: int, dtype: str) -> Float[Array, 
     pixels = ((image.ravel() * height + row) * width + column) * inside
     # Whatever XLA fuses with a gather is not vectorised.
     rows = stored(pack(x.reshape(-1, channels), dtype)).at[pixels].get(mode="promise_in_bounds")
-    return unpack(stored(rows * inside[:, None].astype(rows.dtype)))
+    return stored(unpack(rows * inside[:, None].astype(rows.dtype)))
 
 
 def _filter(

@@ -43,7 +43,7 @@ class Groups(NamedTuple):
 
 
 class Hues(NamedTuple):
-    """Points for the query's cells and for the keys. A logit loses the distance between its two."""
+    """The scaled chroma of the query's cells and of the keys. A logit loses their distance."""
 
     query: Float[Array, "h w K"]
     keys: Float[Array, "S h w K"]
@@ -98,6 +98,13 @@ def _tile_axis(size: int, tile: int, radius: int) -> _Axis:
     return _Axis(keys, queries, uncounted & (abs(keys[:, :, None] - queries[:, None]) <= radius))
 
 
+def _pairs(
+    rows: Float[Array, "tile halo"], columns: Float[Array, "tile halo"]
+) -> Float[Array, "tile tile halo halo"]:
+    """For each key and query, the sum of what their rows and their columns give."""
+    return rows[:, None, :, None] + columns[None, :, None, :]
+
+
 @jax.named_scope("readout")
 def readout(
     query: Float[Array, "h w C"],
@@ -139,16 +146,12 @@ def readout(
         y, x = tile
         k, q = cut(keys, y.keys, x.keys), cut(query[None], y.queries, x.queries)
         scores = product("kc,qc->kq", unpack(k), unpack(q), dtype)
-
-        def pairs(rows: Array, columns: Array) -> Float[Array, "tile tile halo halo"]:
-            return rows[:, None, :, None] + columns[None, :, None, :]
-
-        shifts = pairs(jnp.where(y.near, -_shift(temperature), _OUT), jnp.where(x.near, 0, _OUT))
+        shifts = _pairs(jnp.where(y.near, -_shift(temperature), _OUT), jnp.where(x.near, 0, _OUT))
         shifts = stored(shifts).reshape(-1, len(q))
         logits = scores.reshape(-1, *shifts.shape) * (1 / temperature) + shifts
         if toll is not None:
             squares = ((a.keys[:, None] - a.queries).astype(jnp.float32) ** 2 for a in tile)
-            logits -= toll[:, None, None] * stored(jnp.sqrt(pairs(*squares))).reshape(shifts.shape)
+            logits -= toll[:, None, None] * stored(jnp.sqrt(_pairs(*squares))).reshape(shifts.shape)
         if hues is not None:
             own = stored(cut(hues.query[None], y.queries, x.queries).T)
             other = stored(cut(hues.keys, y.keys, x.keys).T).reshape(len(own), *logits.shape[:2], 1)

@@ -74,9 +74,8 @@ class ReconstructionTask:
         chroma = jnp.select([hidden == k for k in range(3)], jnp.split(lab, 3, -1))
         # Encoding costs far more than matching, so each clip is matched backwards in time too.
         features, chroma = (jnp.concatenate([x, x[:, ::-1]]) for x in (clips(heads[0]), chroma))
-        copied = jax.vmap(partial(losses.reconstruct_chroma, self.matching))(
-            features.astype(self.dtype), chroma
-        )
+        reconstruct = jax.vmap(partial(losses.reconstruct_chroma, self.matching))
+        copied = reconstruct(features.astype(self.dtype), chroma)
         errors = jax.vmap(losses.chroma_loss)(copied, chroma[:, -1]).reshape(2, -1)
         total = jnp.mean(errors * batch["weight"]) / (1 - self.config.full_colour)
         metrics = {"reconstruction": total}

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import jax
@@ -22,6 +24,20 @@ from dmp_jax.common.errors import InputError
 def test_bfloat16_is_chosen_only_where_the_device_has_it(device, dtype, monkeypatch):
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
     assert devices.product_dtype("auto") == dtype
+
+
+@pytest.mark.parametrize(("batch", "chosen", "count"), [(6, None, 2), (3, None, 1), (8, "1", 1)])
+def test_four_cores_become_as_many_devices_as_divide_the_batch(batch, chosen, count, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    if chosen:
+        monkeypatch.setenv("JAX_NUM_CPU_DEVICES", chosen)
+    program = f"""
+import os, jax
+from dmp_jax.common.devices import split_cpu
+os.sched_getaffinity, os.cpu_count = lambda _: range(4), lambda: 4
+split_cpu({batch})
+print(jax.device_count())"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) == count
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def read(
     groups: Groups | None = None,
 ) -> Votes:
     """`readout`, with the settings of `config`. The first K value channels are chroma."""
-    chroma = colour, references.values[..., : colour.shape[-1]]
+    chroma = jax.lax.stop_gradient((colour, references.values[..., : colour.shape[-1]]))
     hues = Hues(*(config.chroma_toll * x for x in chroma)) if config.chroma_toll else None
     window = config.radius, config.temperature
     return readout(query, references, *window, groups, config.rivalry, hues)

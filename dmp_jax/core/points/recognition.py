@@ -48,9 +48,8 @@ def correct(features: Float[Array, "h w C"], belief: Belief) -> tuple[Belief, Fl
     share, hidden = _ANCHOR_SHARE * upright[:, None], 1 - belief.visible
     template = unit(share * belief.anchor + (1 - share) * belief.recent)
     # The product copies its second operand, so that is the small one.
-    scores = stored(
-        product("nc,pc->np", features.reshape(height * width, -1), template, jnp.float32)
-    ).T
+    keys = features.reshape(height * width, -1)
+    scores = stored(product("nc,pc->np", keys, template, jnp.float32)).T
     cells = jnp.indices((height, width), jnp.float32)[::-1].reshape(2, -1)
 
     def gaps(xy: Float[Array, "P 2"]) -> Float[Array, "P cells"]:
@@ -61,10 +60,9 @@ def correct(features: Float[Array, "h w C"], belief: Belief) -> tuple[Belief, Fl
     prior = jax.lax.rsqrt(1 + (gaps(belief.xy) + 0.5) / spread[:, None]) ** 3
     chances = prior * _likelihood(scores)
     # This is `argmax`, which a CPU does not vectorise.
-    best = jnp.where(
-        chances == chances.max(1, keepdims=True), jnp.arange(len(cells.T), dtype=jnp.float32), 0
-    ).max(1)
-    near = chances * (gaps(cells.T[best.astype(jnp.int32)]) < _PEAK**2)
+    numbers = jnp.arange(len(keys), dtype=jnp.float32)
+    best = (numbers * (chances == chances.max(1, keepdims=True))).max(1).astype(jnp.int32)
+    near = chances * (gaps(cells.T[best]) < _PEAK**2)
     mass = near.sum(1) + 1e-30
     way = product("pn,kn->pk", near, cells, jnp.float32) / mass[:, None] - belief.xy
 
