@@ -14,11 +14,8 @@ from dmp_jax.core.windowed.readout import Features
 from dmp_jax.encoders import weights
 from dmp_jax.encoders.features import Encoder
 
-Adapter = dict[
-    str, Variables
-]  # For "cells" and "tokens", a "kernel" that is added to the identity.
-
-_KIND = "dmp_jax.adapter"
+# For "cells" and "tokens", a "kernel" that is added to the identity.
+Adapter = dict[str, Variables]
 
 
 def _fingerprints(encoder: Encoder) -> dict[str, str]:
@@ -46,15 +43,14 @@ def adapt(adapter: Adapter, features: Features, dtype: str) -> Features:
 
 def serialise(adapter: Adapter, encoder: Encoder) -> bytes:
     """The file that `load` reads."""
-    return weightfile.serialise(_KIND, {"networks": _fingerprints(encoder)}, adapter)
+    return weights.serialise_part("adapter", adapter, networks=_fingerprints(encoder))
 
 
 def load(source: str, encoder: Encoder) -> Adapter:
     """The maps that fit `encoder`, from "shipped", "none", a workdir or the file that one holds."""
     if source == "none":
         return {}
-    path = weights.shipped("adapter") if source == "shipped" else weightfile.locate(source)
-    header, maps = weightfile.read(path, _KIND)
+    path, header, maps = weights.read_part("adapter", source)
     if header is None:
         raise InputError(f"{path} does not hold the weights of an adapter")
     ours = _fingerprints(encoder)

@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from dmp_jax.common import weightfile
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.windowed import cues
 from dmp_jax.core.windowed.cues import Cues, depth_to_space, space_to_depth
 from dmp_jax.encoders import weights
 
 WIDTHS = (16, 32, 48, 64, 64)  # At strides 2 to 32 of the window.
-_KIND = "dmp_jax.decoder"
 
 
 class Decoded(NamedTuple):
@@ -91,7 +89,7 @@ class Decoder(nn.Module):
 
 def serialise(variables: Variables) -> bytes:
     """The file that `load` reads."""
-    return weightfile.serialise(_KIND, {}, {"params": variables["params"]})
+    return weights.serialise_part("decoder", {"params": variables["params"]})
 
 
 def load(source: str) -> Variables:

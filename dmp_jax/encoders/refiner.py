@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dmp_jax.common import weightfile
 from dmp_jax.common.numerics import product, quick_log, stored
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.core.points import alignment, patches, search
@@ -34,7 +33,6 @@ from dmp_jax.encoders import weights
 Look = Callable[[Pose, int], Patches]  # The new frame's patches of a given side, at poses.
 
 STEPS = 3
-_KIND = "dmp_jax.refiner"
 _WIDTH, _FEATURES, _CONTEXT = 16, 8, 96
 _TEMPLATES = 4  # One from each remembered patch, and a second from the previous one.
 _RADIUS = np.hypot(*patches.offsets(SIDE))
@@ -244,7 +242,7 @@ def locate(
 
 def serialise(variables: Variables) -> bytes:
     """The file that `load` reads."""
-    return weightfile.serialise(_KIND, {}, {"params": variables["params"]})
+    return weights.serialise_part("refiner", {"params": variables["params"]})
 
 
 def load(source: str) -> Variables:

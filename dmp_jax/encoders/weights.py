@@ -12,6 +12,7 @@ import jax.numpy as jnp
 
 from dmp_jax.common import weightfile
 from dmp_jax.common.config import IMAGENET
+from dmp_jax.common.tensorfile import Header
 from dmp_jax.common.weightfile import Variables
 from dmp_jax.encoders import published
 from dmp_jax.encoders.embedder import Architecture, Embedder
@@ -50,10 +51,20 @@ def load(source: str) -> tuple[Architecture, Variables]:
     return architecture, variables
 
 
-def load_part(name: str, source: str, init: Callable) -> Variables:
-    """The "decoder" or the "refiner", whose weights must have the shapes that `init(key)` gives."""
+def serialise_part(name: str, variables: Variables, **header: object) -> bytes:
+    """The file of the "adapter", the "decoder" or the "refiner"."""
+    return weightfile.serialise(f"{_PACKAGE}.{name}", header, variables)
+
+
+def read_part(name: str, source: str) -> tuple[Path, Header | None, Variables]:
+    """Such a file's path and contents. `source` is "shipped", a workdir, or the file itself."""
     path = shipped(name) if source == "shipped" else weightfile.locate(source)
-    _, variables = weightfile.read(path, f"{_PACKAGE}.{name}")
+    return path, *weightfile.read(path, f"{_PACKAGE}.{name}")
+
+
+def load_part(name: str, source: str, init: Callable) -> Variables:
+    """Its weights, which must have the shapes that `init(key)` gives."""
+    path, _, variables = read_part(name, source)
     if source != "shipped":
         weightfile.check(path, variables, init, f"a {name}")
     return variables
