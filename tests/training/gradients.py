@@ -21,10 +21,13 @@ import numpy as np
 import optax
 
 from dmp_jax.data import clips, demo, loader
+from dmp_jax.encoders import resnet
 from dmp_jax.training.config import TaskConfig
 from dmp_jax.training.step import initial_state, make_step, replicate, shard
 from dmp_jax.training.task import ReconstructionTask
 
+# One form of convolution at any batch size. Two round differently, which can flip a ReLU.
+resnet._winograd_pays = lambda shape: False
 config = TaskConfig(crop=32, dtype="float32", teacher=sys.argv[2])
 frames = [cv2.imencode(".png", rgb)[1].tobytes() for rgb, _ in demo.render(8, 72)]
 source = [{"name": "demo", "rate": 10.0, "frames": frames}] * 3
