@@ -25,14 +25,6 @@ def direct(x: Array, kernel: Array, stride: int, padding: Padding | str, dtype: 
     ).astype(jnp.float32)
 
 
-def taps(x: Array, axis: int, size: int, stride: int, padding: tuple[int, int]) -> list[Array]:
-    """What each of a window's `size` places covers along one axis."""
-    x = jnp.pad(x, [padding if a == axis else (0, 0) for a in range(x.ndim)])
-    x = jax.lax.optimization_barrier(x)  # Or whatever made x is computed again for each tap.
-    span = x.shape[axis] - size + 1
-    return [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)]
-
-
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def framewise(
     x: Float[Array, "B T H W I"], kernel: Float[Array, "k k I O"], stride: int, padding: Padding

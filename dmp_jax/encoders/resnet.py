@@ -1,8 +1,7 @@
 """ResNet-18 up to its third stage, at stride 8 or 4. Layers are padded and named as in PyTorch."""
 
-import functools
 import math
-from functools import partial
+from functools import partial, reduce
 
 import flax.linen as nn
 import jax
@@ -31,12 +30,12 @@ def _windows(x: Float[Array, "B H W C"]) -> list[Float[Array, "B h w C"]]:
 @jax.custom_vjp
 def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
     """3x3 at stride 2, with a gradient that is far quicker on CPU than XLA's. Needs x >= 0."""
-    return functools.reduce(jnp.maximum, _windows(x))
+    return reduce(jnp.maximum, _windows(x))
 
 
 def _pool_and_winners(x: Array) -> tuple[Array, tuple[Array, Array]]:
     places = _windows(x)
-    top = functools.reduce(jnp.maximum, places)
+    top = reduce(jnp.maximum, places)
     winners = jnp.zeros_like(top)
     for index, place in enumerate(places):
         winners = jnp.where(place == top, index, winners)

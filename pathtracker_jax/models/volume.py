@@ -28,7 +28,12 @@ def _same(lengths: tuple[int, ...], size: int, stride: int) -> convolution.Paddi
 
 
 def _taps(x: Array, axis: int, size: int, stride: int) -> list[Array]:
-    return convolution.taps(x, axis, size, stride, *_same((x.shape[axis],), size, stride))
+    """What each of a window's `size` places covers along one axis."""
+    (padding,) = _same((x.shape[axis],), size, stride)
+    x = jnp.pad(x, [padding if a == axis else (0, 0) for a in range(x.ndim)])
+    x = jax.lax.optimization_barrier(x)  # Or whatever made x is computed again for each tap.
+    span = x.shape[axis] - size + 1
+    return [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)]
 
 
 def _stem(x: Video, kernel: Kernel) -> Video:

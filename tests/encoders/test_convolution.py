@@ -42,6 +42,8 @@ def test_the_cpu_s_forms_and_their_gradients_match_the_direct_form(fast, stride,
     found = jax.jit(lambda: with_gradients(fast))()
     for got, right, most in zip(found, with_gradients(direct), (1e-5, noise, noise), strict=True):
         assert np.linalg.norm(got - right) < most * np.linalg.norm(right)
+        if most == 1e-5:  # In float32, each element is right too.
+            np.testing.assert_allclose(got, right, atol=2e-5 * abs(right).max())
 
 
 @pytest.mark.parametrize("size", [(8, 6), (7, 9)])

@@ -28,9 +28,8 @@ def _slide(
         return total, None
 
     batch = jnp.broadcast_shapes(weights.shape[1:-3], planes.shape[1:-3])
-    return jax.lax.scan(add, jnp.zeros((*batch, side, side, planes.shape[-1])), (weights, planes))[
-        0
-    ]
+    nothing = jnp.zeros((*batch, side, side, planes.shape[-1]))
+    return jax.lax.scan(add, nothing, (weights, planes))[0]
 
 
 @jax.custom_vjp
